@@ -1,0 +1,1 @@
+//! Stellar RPC, the ledger clock, signers, and making and finding x402 payments.

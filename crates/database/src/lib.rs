@@ -1,0 +1,1 @@
+//! Opening, migrating and group-committing the databases of Stellar Agent Services.

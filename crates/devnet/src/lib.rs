@@ -1,0 +1,1 @@
+//! A local Stellar network on the real Soroban host.

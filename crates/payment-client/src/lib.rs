@@ -1,0 +1,1 @@
+//! Buy services with USDC on Stellar: quote, pay once, recover.

@@ -1,0 +1,1 @@
+//! Sell a Rust function to AI agents for USDC on Stellar.

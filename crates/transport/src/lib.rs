@@ -1,0 +1,1 @@
+//! Bounded HTTP clients and servers for Stellar Agent Services.

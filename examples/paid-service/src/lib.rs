@@ -1,0 +1,1 @@
+//! An example provider that sells text-stats and delayed-report.

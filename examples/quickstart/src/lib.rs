@@ -1,0 +1,1 @@
+//! A real paid call on a local Stellar network.
