@@ -126,3 +126,16 @@ impl tower::Service<Name> for Guard {
         self.look_up(name.as_str())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn one_private_address_refuses_the_whole_name() {
+        let answer = |_: &str| Ok(vec![IpAddr::from([8, 8, 8, 8]), IpAddr::from([10, 0, 0, 1])]);
+        let guard = Guard { reach: Reach::Public, resolver: Arc::new(answer) };
+        let error = guard.look_up("mixed.test").await.err().unwrap();
+        assert_eq!(error.to_string(), "10.0.0.1 is not a public address");
+    }
+}
