@@ -1,1 +1,107 @@
-//! Opening, migrating and group-committing the databases of Stellar Agent Services.
+//! Opens, migrates and group-commits the databases of Stellar Agent Services.
+//!
+//! A write is a closure that runs in a transaction. When [`Database::write`] returns `Ok`, the
+//! change is on disk; when the closure returns `Err`, nothing of it is kept.
+//!
+//! ```
+//! use stellar_agent_database::{Database, DatabaseError, Location, Migrations, params};
+//!
+//! const NOTES: Migrations = Migrations {
+//!     component: "notes",
+//!     sqlite: &["CREATE TABLE notes (body TEXT NOT NULL) STRICT"],
+//!     postgres: &["CREATE TABLE notes (body TEXT NOT NULL)"],
+//! };
+//!
+//! # #[tokio::main] async fn main() -> Result<(), DatabaseError> {
+//! let database = Database::open(&Location::Memory, &NOTES).await?;
+//! database.write(|tx| tx.execute("INSERT INTO notes VALUES (?1)", params!["hello"])).await?;
+//!
+//! let notes: Vec<String> =
+//!     database.read(|tx| tx.all("SELECT body FROM notes", params![], |row| row.get(0))).await?;
+//! assert_eq!(notes, ["hello"]);
+//! # Ok(()) }
+//! ```
+
+mod error;
+mod location;
+mod migrate;
+mod sqlite;
+mod transaction;
+mod value;
+
+pub use error::DatabaseError;
+pub use location::Location;
+pub use migrate::Migrations;
+pub use transaction::{Row, Transaction};
+pub use value::{FromColumn, Value};
+
+/// A handle to one database. Clones share its connections.
+#[derive(Clone)]
+pub struct Database(Backend);
+
+#[derive(Clone)]
+enum Backend {
+    Sqlite(sqlite::Sqlite),
+}
+
+impl Database {
+    /// Opens the database and applies the `migrations` that it lacks.
+    ///
+    /// A missing SQLite file is created, readable by its owner alone.
+    pub async fn open(location: &Location, migrations: &Migrations) -> Result<Self, DatabaseError> {
+        let database = Self(match location {
+            Location::Memory => Backend::Sqlite(sqlite::Sqlite::in_memory()?),
+            Location::File(path) => Backend::Sqlite(sqlite::Sqlite::open(path.clone()).await?),
+        });
+        database.migrate(migrations).await?;
+        Ok(database)
+    }
+
+    /// Applies another component's migrations to this database.
+    pub async fn migrate(&self, migrations: &Migrations) -> Result<(), DatabaseError> {
+        let migrations = *migrations;
+        self.write(move |tx| migrations.apply(tx)).await
+    }
+
+    /// Runs `work` atomically and returns once it is durable.
+    ///
+    /// Once polled, the write goes ahead even if this future is dropped. An error from the commit
+    /// itself leaves it unknown whether the change was kept.
+    pub async fn write<T, E, F>(&self, work: F) -> Result<T, E>
+    where
+        F: FnOnce(&Transaction<'_>) -> Result<T, E> + Send + 'static,
+        T: Send + 'static,
+        E: From<DatabaseError> + Send + 'static,
+    {
+        match &self.0 {
+            Backend::Sqlite(sqlite) => sqlite.write(work).await,
+        }
+    }
+
+    /// Runs `work`, which sees every write that returned before this call.
+    pub async fn read<T, E, F>(&self, work: F) -> Result<T, E>
+    where
+        F: FnOnce(&Transaction<'_>) -> Result<T, E> + Send + 'static,
+        T: Send + 'static,
+        E: From<DatabaseError> + Send + 'static,
+    {
+        match &self.0 {
+            Backend::Sqlite(sqlite) => sqlite.read(work).await,
+        }
+    }
+
+    /// Empties SQLite's write-ahead log, the last place where deleted data lingers.
+    ///
+    /// Returns `false` if a reader was in the way; try again later.
+    pub async fn scrub(&self) -> Result<bool, DatabaseError> {
+        match &self.0 {
+            Backend::Sqlite(sqlite) => sqlite.scrub().await,
+        }
+    }
+}
+
+impl std::fmt::Debug for Database {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Database").finish_non_exhaustive()
+    }
+}
