@@ -1,0 +1,120 @@
+//! Accounts, trustlines and USDC balances.
+
+use stellar_agent_protocol::{AccountId, Address, Amount};
+
+use crate::convert::{account_id, field, i128_value, list, sc_address, symbol, usdc_code};
+use crate::xdr::{self, LedgerEntryData, LedgerKey, ScVal};
+use crate::{Rpc, RpcError};
+
+/// An account on the ledger.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Account {
+    /// The sequence number of its last transaction.
+    pub sequence: i64,
+    /// Its XLM, in stroops, reserve included.
+    pub balance: i64,
+    /// The ledger that this was read at.
+    pub latest_ledger: u32,
+}
+
+impl Account {
+    /// The sequence number that its next transaction must have.
+    pub fn next_sequence(&self) -> i64 {
+        self.sequence.saturating_add(1)
+    }
+}
+
+/// Whether an account can hold USDC.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trustline {
+    /// The account does not exist.
+    NoAccount,
+    /// The account has no USDC trustline.
+    Missing,
+    /// The issuer has frozen it.
+    Frozen,
+    /// It can send and receive.
+    Ready {
+        /// What it holds.
+        balance: Amount,
+        /// The most that it may hold.
+        limit: Amount,
+    },
+}
+
+impl Rpc {
+    /// The account, if it exists.
+    pub async fn account(&self, account: AccountId) -> Result<Option<Account>, RpcError> {
+        let key = account_key(account);
+        let entries = self.get_ledger_entries(std::slice::from_ref(&key)).await?;
+        Ok(match entries.get(&key).map(|entry| &entry.data) {
+            Some(LedgerEntryData::Account(entry)) => Some(Account {
+                sequence: entry.seq_num.0,
+                balance: entry.balance,
+                latest_ledger: entries.latest_ledger,
+            }),
+            _ => None,
+        })
+    }
+
+    /// The state of the account's USDC trustline.
+    pub async fn trustline(&self, account: AccountId) -> Result<Trustline, RpcError> {
+        let keys = [account_key(account), self.usdc_key(account.into())];
+        let entries = self.get_ledger_entries(&keys).await?;
+        let [account, line] = keys.map(|key| entries.get(&key).map(|entry| &entry.data));
+        Ok(match line {
+            Some(LedgerEntryData::Trustline(line)) => {
+                if line.flags & xdr::TrustLineFlags::AuthorizedFlag as u32 == 0 {
+                    Trustline::Frozen
+                } else {
+                    let (balance, limit) = (amount(line.balance)?, amount(line.limit)?);
+                    Trustline::Ready { balance, limit }
+                }
+            }
+            _ if account.is_some() => Trustline::Missing,
+            _ => Trustline::NoAccount,
+        })
+    }
+
+    /// The USDC that an account or a contract holds; zero if it cannot hold any.
+    pub async fn usdc_balance(&self, holder: Address) -> Result<Amount, RpcError> {
+        let key = self.usdc_key(holder);
+        let entries = self.get_ledger_entries(std::slice::from_ref(&key)).await?;
+        match entries.get(&key).map(|entry| &entry.data) {
+            Some(LedgerEntryData::Trustline(line)) => amount(line.balance),
+            Some(LedgerEntryData::ContractData(data)) => {
+                amount(field(&data.val, "amount").and_then(i128_value).ok_or_else(not_a_balance)?)
+            }
+            _ => Ok(Amount::ZERO),
+        }
+    }
+
+    fn usdc_key(&self, holder: Address) -> LedgerKey {
+        match holder.account() {
+            Some(account) => LedgerKey::Trustline(xdr::LedgerKeyTrustLine {
+                account_id: account_id(account),
+                asset: xdr::TrustLineAsset::CreditAlphanum4(usdc_code(self.network())),
+            }),
+            None => LedgerKey::ContractData(xdr::LedgerKeyContractData {
+                contract: sc_address(self.network().usdc()),
+                key: ScVal::Vec(Some(xdr::ScVec(list([
+                    ScVal::Symbol(symbol("Balance")),
+                    ScVal::Address(sc_address(holder)),
+                ])))),
+                durability: xdr::ContractDataDurability::Persistent,
+            }),
+        }
+    }
+}
+
+fn account_key(account: AccountId) -> LedgerKey {
+    LedgerKey::Account(xdr::LedgerKeyAccount { account_id: account_id(account) })
+}
+
+fn amount(units: impl Into<i128>) -> Result<Amount, RpcError> {
+    Amount::try_from(units.into()).map_err(|_| not_a_balance())
+}
+
+fn not_a_balance() -> RpcError {
+    RpcError::malformed("getLedgerEntries", "a USDC entry holds no valid balance")
+}

@@ -1,0 +1,137 @@
+//! Signing a payment.
+
+use stellar_agent_protocol::{AccountId, Address, Network};
+
+use super::{Authorization, PaymentError, SignedPayment};
+use crate::convert::{list, muxed_account, sc_address, to_base64};
+use crate::rpc::{AuthMode, Simulation};
+use crate::transaction::unsigned;
+use crate::{
+    BASE_FEE, PaymentSigner, Rpc, RpcError, SignerError, SimulationFailure, Transfer, operation,
+    xdr,
+};
+
+/// A facilitator moves the call into a transaction of its own, so the envelope names nobody.
+const NOBODY: AccountId = AccountId([0; 32]);
+
+/// A payment could not be made.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum MakePaymentError {
+    /// The signer is not the payer.
+    #[error("the payment is from {payer}, but the signer is {signer}")]
+    WrongSigner {
+        /// The transfer's `from`.
+        payer: Address,
+        /// The signer's address.
+        signer: Address,
+    },
+    /// The signer did not sign.
+    #[error(transparent)]
+    Signer(#[from] SignerError),
+    /// What was signed is not a payment that a facilitator takes.
+    #[error(transparent)]
+    Invalid(#[from] PaymentError),
+    /// The transfer would fail.
+    #[error("{}", .0.transfer_problem().unwrap_or("the network would refuse the transfer"))]
+    Refused(#[from] SimulationFailure),
+    /// The node could not be asked.
+    #[error(transparent)]
+    Rpc(#[from] RpcError),
+}
+
+/// Checks, with nothing signed, that the accounts, trustlines and balance allow `transfer`.
+pub async fn check_transfer(rpc: &Rpc, transfer: &Transfer) -> Result<(), MakePaymentError> {
+    let transaction = carrier(transfer, xdr::VecM::default());
+    rpc.simulate_transaction(&transaction, AuthMode::Record).await??;
+    Ok(())
+}
+
+/// Signs `authorization`, and has the node check the result and work out its resources, which
+/// some facilitators expect in the envelope.
+///
+/// After an error the node may have seen the signature, which is good until it expires.
+pub async fn make_payment(
+    rpc: &Rpc,
+    signer: &(impl PaymentSigner + ?Sized),
+    authorization: &Authorization,
+) -> Result<SignedPayment, MakePaymentError> {
+    sign_payment(rpc.network(), signer, authorization).await?.with_resources(rpc).await
+}
+
+/// Signs `authorization` without asking any node. The envelope declares no resources: see
+/// [`SignedPayment::with_resources`].
+pub async fn sign_payment(
+    network: Network,
+    signer: &(impl PaymentSigner + ?Sized),
+    authorization: &Authorization,
+) -> Result<SignedPayment, MakePaymentError> {
+    let Authorization { transfer, nonce, expiration_ledger } = *authorization;
+    if signer.address() != transfer.from {
+        return Err(MakePaymentError::WrongSigner {
+            payer: transfer.from,
+            signer: signer.address(),
+        });
+    }
+    let root_invocation = xdr::SorobanAuthorizedInvocation {
+        function: xdr::SorobanAuthorizedFunction::ContractFn(transfer.call()),
+        sub_invocations: xdr::VecM::default(),
+    };
+    // `Address` credentials rather than `AddressV2`, which older facilitators cannot read.
+    let preimage =
+        xdr::HashIdPreimage::SorobanAuthorization(xdr::HashIdPreimageSorobanAuthorization {
+            network_id: xdr::Hash(network.id()),
+            nonce,
+            signature_expiration_ledger: expiration_ledger,
+            invocation: root_invocation.clone(),
+        });
+    let credentials = xdr::SorobanCredentials::Address(xdr::SorobanAddressCredentials {
+        address: sc_address(transfer.from),
+        nonce,
+        signature_expiration_ledger: expiration_ledger,
+        signature: signer.sign_authorization(&preimage).await?,
+    });
+    let entry = xdr::SorobanAuthorizationEntry { credentials, root_invocation };
+    seal(carrier(&transfer, list([entry])))
+}
+
+impl SignedPayment {
+    /// Runs the payment on the node's latest ledger, checking its signature.
+    pub async fn simulate(
+        &self,
+        rpc: &Rpc,
+    ) -> Result<Result<Simulation, SimulationFailure>, RpcError> {
+        rpc.simulate_transaction(self.transaction(), AuthMode::Enforce).await
+    }
+
+    /// The same signature, in an envelope that declares the resources and fee it needs.
+    pub async fn with_resources(&self, rpc: &Rpc) -> Result<Self, MakePaymentError> {
+        let data = self.simulate(rpc).await??.transaction_data;
+        let resource_fee = u32::try_from(data.resource_fee).unwrap_or(u32::MAX);
+        seal(xdr::Transaction {
+            fee: resource_fee.saturating_add(BASE_FEE),
+            ext: xdr::TransactionExt::V1(data),
+            ..self.transaction().clone()
+        })
+    }
+}
+
+fn carrier(
+    transfer: &Transfer,
+    auth: xdr::VecM<xdr::SorobanAuthorizationEntry>,
+) -> xdr::Transaction {
+    xdr::Transaction {
+        source_account: muxed_account(NOBODY),
+        fee: BASE_FEE,
+        seq_num: xdr::SequenceNumber(1),
+        cond: xdr::Preconditions::None,
+        memo: xdr::Memo::None,
+        operations: list([operation::invoke_contract(transfer.call(), auth)]),
+        ext: xdr::TransactionExt::V0,
+    }
+}
+
+/// Goes through the seller's own checks, so that we never hand out what they would refuse.
+fn seal(transaction: xdr::Transaction) -> Result<SignedPayment, MakePaymentError> {
+    Ok(SignedPayment::decode(&to_base64(&unsigned(transaction)))?)
+}
