@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 ///
 /// Control characters are escaped, because a cause may quote a peer and end up in a terminal.
 #[derive(Clone, Copy, Debug)]
-pub struct Causes<'a>(pub &'a (dyn Error + 'static));
+pub struct Causes<'a>(pub &'a (dyn Error + Send + Sync + 'static));
 
 impl fmt::Display for Causes<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,0 +1,157 @@
+//! Every way of not getting `success`, and its words on the wire.
+
+use std::sync::Arc;
+
+use stellar_agent_chain::{PaymentError, Rejection, RpcError, SimulationFailure};
+use stellar_agent_protocol::x402::{TermsError, VERSION, reason};
+use stellar_agent_protocol::{AccountId, Address, Digest, Network};
+
+/// The facilitator could not ask its RPC node. This says nothing about the payment, and this call
+/// sent nothing.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the facilitator cannot use its Stellar RPC node; offer the same payment again shortly")]
+pub struct Outage(#[source] Arc<RpcError>);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Failure {
+    Refused(Refusal),
+    Outage(Outage),
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<RpcError> for Failure {
+    fn from(error: RpcError) -> Self {
+        Self::Outage(Outage(Arc::new(error)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("only x402 version {VERSION} is supported")]
+    Version,
+    #[error("only the exact scheme is supported")]
+    Scheme,
+    #[error("the payment and the requirements name different networks")]
+    NetworkMismatch,
+    #[error("this facilitator serves only {0}")]
+    OtherNetwork(Network),
+    #[error(transparent)]
+    Terms(#[from] TermsError),
+    #[error("amount and maxTimeoutSeconds must be above zero")]
+    ZeroTerms,
+    #[error("this facilitator does not settle the asset {0}")]
+    UnsupportedAsset(Address),
+    #[error(transparent)]
+    Payment(#[from] PaymentError),
+
+    #[error("{}", .0.transfer_problem().unwrap_or(&.0.error))]
+    Simulation(SimulationFailure),
+    #[error("the payment's signature has expired: no ledger after {0} may include it")]
+    Expired(u32),
+    #[error("the transfer needs archived ledger entries; restore them first")]
+    NeedsRestoring,
+    #[error("settling would cost {fee} stroops, over this facilitator's cap of {cap}")]
+    FeeOverCap { fee: i64, cap: u32 },
+    #[error("the signature lasts until ledger {signed}, but maxTimeoutSeconds allows only {bound}")]
+    ExpiresTooLate { signed: u32, bound: u32 },
+    #[error(transparent)]
+    Events(#[from] EventProblem),
+
+    #[error("the payment's nonce is already spent, by transaction {0}")]
+    AlreadySettled(Digest),
+    #[error("another payment with the same payer and nonce was offered first")]
+    NonceTaken,
+    #[error("no channel account was ready in time, so nothing was sent; offer the payment again")]
+    Busy,
+    #[error("the facilitator's channel account {0} does not exist; its operator must fund it")]
+    MissingChannel(AccountId),
+    #[error("the facilitator could not sign its transaction: {0}")]
+    Signing(String),
+    #[error("the network refused the facilitator's transaction with {0}; nothing was paid")]
+    Rejected(Rejection),
+    #[error("the transaction expired without reaching a ledger; offer the payment again")]
+    NeverLanded,
+    #[error("the transaction failed in ledger {ledger}: {cause}")]
+    Failed { transaction: Digest, ledger: u32, cause: String },
+    #[error("the transaction was sent and may still land; repeat this request for its outcome")]
+    Pending(Digest),
+}
+
+/// How a simulation's events differ from the one transfer that was signed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum EventProblem {
+    #[error("the call emits an event from no contract")]
+    NoContract,
+    #[error("the call emits an event that is not a transfer")]
+    NotTransfer,
+    #[error("the call transfers another asset")]
+    WrongAsset,
+    #[error("the call transfers nothing")]
+    NoTransfer,
+    #[error("the call transfers more than once")]
+    SeveralTransfers,
+    #[error("the call transfers from someone other than the payer")]
+    WrongFrom,
+    #[error("the call transfers to someone other than the payee")]
+    WrongTo,
+    #[error("the call transfers another amount")]
+    WrongAmount,
+}
+
+impl Refusal {
+    /// The reason that stock x402 software knows it by.
+    pub(crate) fn reason(&self) -> &'static str {
+        match self {
+            Self::Version => reason::INVALID_X402_VERSION,
+            Self::Scheme => reason::UNSUPPORTED_SCHEME,
+            Self::NetworkMismatch => reason::NETWORK_MISMATCH,
+            Self::OtherNetwork(_) => reason::INVALID_NETWORK,
+            Self::Terms(error) => error.reason(),
+            Self::ZeroTerms => reason::INVALID_PAYMENT_REQUIREMENTS,
+            Self::UnsupportedAsset(_) => reason::UNSUPPORTED_ASSET,
+            Self::Payment(error) => error.reason(),
+            // A stock facilitator learns of each of these from its simulation.
+            Self::Simulation(_)
+            | Self::Expired(_)
+            | Self::NeedsRestoring
+            | Self::AlreadySettled(_) => reason::SIMULATION_FAILED,
+            Self::FeeOverCap { .. } => reason::FEE_EXCEEDS_MAXIMUM,
+            Self::ExpiresTooLate { .. } => reason::SIGNATURE_EXPIRATION_TOO_FAR,
+            Self::Events(EventProblem::NoContract) => reason::EVENT_MISSING_CONTRACT_ID,
+            Self::Events(EventProblem::NotTransfer) => reason::EVENT_NOT_TRANSFER,
+            Self::Events(EventProblem::WrongAsset) => reason::EVENT_WRONG_ASSET,
+            Self::Events(EventProblem::NoTransfer) => reason::NO_TRANSFER_EVENTS,
+            Self::Events(EventProblem::SeveralTransfers) => reason::MULTIPLE_TRANSFERS,
+            Self::Events(EventProblem::WrongFrom) => reason::EVENT_WRONG_FROM,
+            Self::Events(EventProblem::WrongTo) => reason::EVENT_WRONG_TO,
+            Self::Events(EventProblem::WrongAmount) => reason::EVENT_WRONG_AMOUNT,
+            Self::NonceTaken => reason::NONCE_REUSED,
+            Self::Busy | Self::NeverLanded => reason::TRANSACTION_SUBMISSION_RETRYABLE,
+            Self::MissingChannel(_) => reason::SIGNER_SELECTION_FAILED,
+            Self::Signing(_) => reason::TRANSACTION_SIGNING_FAILED,
+            Self::Rejected(rejection)
+                if rejection.is_bad_sequence() || rejection.is_insufficient_fee() =>
+            {
+                reason::TRANSACTION_SUBMISSION_RETRYABLE
+            }
+            Self::Rejected(_) => reason::TRANSACTION_SUBMISSION_FAILED,
+            Self::Failed { .. } => reason::TRANSACTION_FAILED,
+            Self::Pending(_) => reason::SETTLEMENT_PENDING,
+        }
+    }
+
+    /// The transaction that is, or may yet be, in a ledger.
+    pub(crate) fn transaction(&self) -> Option<Digest> {
+        match *self {
+            Self::AlreadySettled(transaction)
+            | Self::Failed { transaction, .. }
+            | Self::Pending(transaction) => Some(transaction),
+            _ => None,
+        }
+    }
+}
