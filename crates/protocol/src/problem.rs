@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::SerializeDisplay;
 
-use crate::FailureCode;
-use crate::wire::{inline_schema, integer, null_as_default};
+use crate::wire::{inline_schema, integer, null_as_default, printable};
+use crate::{FailureCode, pointer};
 
 /// The media type of every error but a 402.
 pub const CONTENT_TYPE: &str = "application/problem+json";
@@ -198,4 +198,18 @@ pub struct InputError {
     pub pointer: String,
     /// What is wrong with it.
     pub message: String,
+}
+
+impl InputError {
+    /// The fault `message` at `pointer`.
+    pub fn new(pointer: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { pointer: pointer.into(), message: message.into() }
+    }
+}
+
+impl fmt::Display for InputError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // The message may be a peer's.
+        write!(f, "{}{}", pointer::prefix(&self.pointer), printable(&self.message))
+    }
 }

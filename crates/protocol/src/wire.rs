@@ -157,3 +157,12 @@ pub(crate) fn time_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema
         "pattern": "^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})$",
     })
 }
+
+/// `text` with the characters that a terminal would act on written as escapes.
+pub(crate) fn printable(text: &str) -> String {
+    let escaped = |c: char| match c {
+        '"' | '\'' | '\\' => c.to_string(),
+        _ => c.escape_debug().to_string(),
+    };
+    text.chars().map(escaped).collect()
+}

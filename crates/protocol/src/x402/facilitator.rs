@@ -156,7 +156,7 @@ impl SupportedKind {
             x402_version: VERSION,
             scheme: EXACT.to_owned(),
             network: network.to_string(),
-            extra: Some(Map::from_iter([(ARE_FEES_SPONSORED.to_owned(), Value::Bool(true))])),
+            extra: Some(super::sponsored_fees()),
         }
     }
 

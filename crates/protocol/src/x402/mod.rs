@@ -10,6 +10,7 @@ pub mod reason;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
 
 pub use facilitator::{
     FacilitatorRequest, SettleResponse, Supported, SupportedKind, VerifyResponse,
@@ -73,4 +74,9 @@ pub fn decode_header<T: DeserializeOwned>(value: impl AsRef<[u8]>) -> Result<T, 
     serde_json::from_slice(&json).map_err(|error| {
         if error.is_data() { HeaderError::WrongShape } else { HeaderError::NotJson }
     })
+}
+
+/// The `extra` of every `exact` payment on Stellar.
+pub(crate) fn sponsored_fees() -> Map<String, Value> {
+    Map::from_iter([(ARE_FEES_SPONSORED.to_owned(), Value::Bool(true))])
 }

@@ -150,7 +150,7 @@ impl From<ExactTerms> for PaymentRequirements {
             asset: terms.asset.to_string(),
             pay_to: terms.pay_to.to_string(),
             max_timeout_seconds: terms.max_timeout_seconds,
-            extra: Map::from_iter([(ARE_FEES_SPONSORED.to_owned(), Value::Bool(true))]),
+            extra: super::sponsored_fees(),
             other: Map::new(),
         }
     }

@@ -1,0 +1,99 @@
+//! Writing RFC 8785 canonical JSON.
+//!
+//! `serde_jcs` writes the numbers. It would buffer each object once for every level above it, so
+//! the structure is streamed here, straight into the hash.
+
+use std::io::Write;
+
+use serde_json::Value;
+use sha2::{Digest as _, Sha256};
+
+use super::{JsonError, JsonErrorKind, MAX_DEPTH, number};
+use crate::Digest;
+
+/// The canonical bytes of `value`. As RFC 8785 says, every number is written as the nearest
+/// double. Fails only on nesting deeper than [`MAX_DEPTH`].
+pub fn canonical(value: &Value) -> Result<Vec<u8>, JsonError> {
+    let mut writer = Writer { out: Vec::new(), safe_numbers_only: false };
+    writer.value(value, 0)?;
+    Ok(writer.out)
+}
+
+/// The SHA-256 of the [`canonical`] bytes: how a manifest or a receipt is named. Pass the document
+/// as it was read, since unknown fields count.
+pub fn canonical_hash(value: &Value) -> Result<Digest, JsonError> {
+    canonical(value).map(Digest::of)
+}
+
+/// What a job id is tied to (§5.3): the SHA-256 of the canonical `{"input": …, "service": …}`.
+///
+/// Refuses a number beyond ±[`MAX_SAFE_INTEGER`](super::MAX_SAFE_INTEGER), which would share its
+/// hash with its neighbours. The error's pointer starts at `input`.
+pub fn binding_hash(service: &str, input: &Value) -> Result<Digest, JsonError> {
+    let mut writer = Writer { out: Sha256::new(), safe_numbers_only: true };
+    writer.raw(br#"{"input":"#);
+    writer.value(input, 0)?;
+    writer.raw(br#","service":"#);
+    writer.string(service);
+    writer.raw(b"}");
+    Ok(Digest(writer.out.finalize().into()))
+}
+
+const IN_MEMORY: &str = "writing a JSON scalar to memory does not fail";
+
+struct Writer<W> {
+    out: W,
+    safe_numbers_only: bool,
+}
+
+impl<W: Write> Writer<W> {
+    fn raw(&mut self, bytes: &[u8]) {
+        self.out.write_all(bytes).expect(IN_MEMORY);
+    }
+
+    /// `serde_json` escapes exactly the characters that RFC 8785 does, in the same way.
+    fn string(&mut self, text: &str) {
+        serde_json::to_writer(&mut self.out, text).expect(IN_MEMORY);
+    }
+
+    fn value(&mut self, value: &Value, depth: usize) -> Result<(), JsonError> {
+        match value {
+            Value::Array(_) | Value::Object(_) if depth == MAX_DEPTH => {
+                return Err(JsonErrorKind::TooDeep.into());
+            }
+            Value::Array(items) => {
+                self.raw(b"[");
+                for (index, item) in items.iter().enumerate() {
+                    if index > 0 {
+                        self.raw(b",");
+                    }
+                    self.value(item, depth + 1)
+                        .map_err(|error| error.within(&index.to_string()))?;
+                }
+                self.raw(b"]");
+            }
+            Value::Object(members) => {
+                let mut members: Vec<_> = members.iter().collect();
+                members.sort_by(|(a, _), (b, _)| a.encode_utf16().cmp(b.encode_utf16()));
+                self.raw(b"{");
+                for (index, (key, member)) in members.into_iter().enumerate() {
+                    if index > 0 {
+                        self.raw(b",");
+                    }
+                    self.string(key);
+                    self.raw(b":");
+                    self.value(member, depth + 1).map_err(|error| error.within(key))?;
+                }
+                self.raw(b"}");
+            }
+            Value::Number(value) if self.safe_numbers_only && !number::is_safe(value) => {
+                return Err(JsonErrorKind::NumberTooLarge.into());
+            }
+            Value::Number(value) if value.is_f64() || !number::is_safe(value) => {
+                serde_jcs::to_writer(&mut self.out, value).expect(IN_MEMORY);
+            }
+            _ => serde_json::to_writer(&mut self.out, value).expect(IN_MEMORY),
+        }
+        Ok(())
+    }
+}
