@@ -1,0 +1,236 @@
+//! The buyer's durable record of its jobs.
+
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use stellar_agent_chain::Settlement;
+use stellar_agent_database::{Database, DatabaseError, Migrations, Row, params};
+use stellar_agent_protocol::{JobId, JobToken, Timestamp};
+
+use crate::{Ending, Job, Payment};
+
+/// The large and the secret columns come last, so that listing jobs does not read past them.
+const MIGRATIONS: Migrations = Migrations {
+    component: "journal",
+    sqlite: &["
+        CREATE TABLE purchases (
+            number INTEGER PRIMARY KEY,
+            id TEXT NOT NULL UNIQUE,
+            created_at_ms INTEGER NOT NULL,
+            terms TEXT NOT NULL,
+            authorization TEXT NOT NULL,
+            since_ledger INTEGER NOT NULL,
+            payment TEXT NOT NULL DEFAULT 'pending'
+                CHECK (payment IN ('pending', 'paid', 'not_charged')),
+            settlement TEXT CHECK ((settlement IS NOT NULL) = (payment = 'paid')),
+            ending TEXT CHECK (ending IN ('finished', 'refused', 'lapsed')),
+            ending_detail TEXT
+                CHECK ((ending_detail IS NOT NULL) = (ending IS 'finished' OR ending IS 'refused')),
+            signed_payment TEXT,
+            request TEXT NOT NULL
+        ) STRICT;
+        CREATE INDEX unfinished_purchases ON purchases (number)
+            WHERE payment = 'pending' OR ending IS NULL;
+        CREATE TRIGGER one_signature BEFORE UPDATE OF signed_payment ON purchases
+            WHEN old.signed_payment IS NOT NULL
+            BEGIN SELECT raise(ABORT, 'a job is signed once'); END;
+    "],
+    postgres: &[],
+};
+
+const JOB_COLUMNS: &str =
+    "id, created_at_ms, terms, authorization, payment, settlement, ending, ending_detail";
+
+/// A SQLite file of every job, with what it takes to recover each. Any number of clients and
+/// processes can share one.
+///
+/// It holds inputs, outputs, job tokens and signed payments, but no key.
+#[derive(Debug, Clone)]
+pub struct Journal(Database);
+
+/// A job with its secrets.
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub(crate) job: Job,
+    /// The latest ledger before anything was signed.
+    pub(crate) since_ledger: u32,
+    pub(crate) order: Order,
+    /// The whole `PAYMENT-SIGNATURE` header.
+    pub(crate) signed_payment: Option<String>,
+}
+
+/// What it takes to repeat the request, whatever the manifest says by then.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Order {
+    pub(crate) create_url: String,
+    pub(crate) result_url: String,
+    pub(crate) token: JobToken,
+    pub(crate) input: String,
+}
+
+impl Journal {
+    /// Opens the journal at `path`. A missing one is created, readable by its owner alone.
+    pub async fn open(path: impl AsRef<Path>) -> Result<Self, DatabaseError> {
+        Database::open(&path.as_ref().into(), &MIGRATIONS).await.map(Self)
+    }
+
+    /// One job, as last recorded.
+    pub async fn job(&self, id: JobId) -> Result<Option<Job>, DatabaseError> {
+        let sql = format!("SELECT {JOB_COLUMNS} FROM purchases WHERE id = ?1");
+        self.0.read(move |tx| tx.one(&sql, params![&id.to_string()], read_job)).await
+    }
+
+    /// The latest `limit` jobs, newest first.
+    pub async fn latest(&self, limit: u32) -> Result<Vec<Job>, DatabaseError> {
+        let sql = format!("SELECT {JOB_COLUMNS} FROM purchases ORDER BY number DESC LIMIT ?1");
+        self.0.read(move |tx| tx.all(&sql, params![limit], read_job)).await
+    }
+
+    /// The jobs that lack an ending or the chain's word on their payment, oldest first. These are
+    /// the ones to [`recover`](crate::PaymentClient::recover).
+    pub async fn unfinished(&self) -> Result<Vec<Job>, DatabaseError> {
+        let sql = format!(
+            "SELECT {JOB_COLUMNS} FROM purchases INDEXED BY unfinished_purchases \
+             WHERE payment = 'pending' OR ending IS NULL ORDER BY number"
+        );
+        self.0.read(move |tx| tx.all(&sql, params![], read_job)).await
+    }
+
+    pub(crate) async fn entry(&self, id: JobId) -> Result<Option<Entry>, DatabaseError> {
+        let sql = format!(
+            "SELECT {JOB_COLUMNS}, since_ledger, signed_payment, request FROM purchases \
+             WHERE id = ?1"
+        );
+        let read_entry = |row: &Row<'_>| {
+            Ok(Entry {
+                job: read_job(row)?,
+                since_ledger: row.get(8)?,
+                signed_payment: row.get(9)?,
+                order: from_json(row.get(10)?)?,
+            })
+        };
+        self.0.read(move |tx| tx.one(&sql, params![&id.to_string()], read_entry)).await
+    }
+
+    /// Records a job that is about to be signed. A second record of one id fails.
+    pub(crate) async fn record(&self, entry: Entry) -> Result<(), DatabaseError> {
+        let Entry { job, since_ledger, order, .. } = entry;
+        self.0
+            .write(move |tx| {
+                let inserted = tx.execute(
+                    "INSERT INTO purchases \
+                     (id, created_at_ms, terms, authorization, since_ledger, request) \
+                     VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+                    params![
+                        &job.id.to_string(),
+                        job.created_at.as_millisecond(),
+                        &to_json(&job.terms),
+                        &to_json(&job.authorization),
+                        since_ledger,
+                        &to_json(&order),
+                    ],
+                );
+                inserted.map(drop)
+            })
+            .await
+    }
+
+    pub(crate) async fn store_signed_payment(
+        &self,
+        id: JobId,
+        header: String,
+    ) -> Result<(), DatabaseError> {
+        self.update("UPDATE purchases SET signed_payment = ?2 WHERE id = ?1", id, Some(header))
+            .await
+    }
+
+    pub(crate) async fn mark_paid(
+        &self,
+        id: JobId,
+        settlement: Settlement,
+    ) -> Result<(), DatabaseError> {
+        let sql = "UPDATE purchases SET payment = 'paid', settlement = ?2 WHERE id = ?1";
+        self.update(sql, id, Some(to_json(&settlement))).await
+    }
+
+    pub(crate) async fn mark_not_charged(&self, id: JobId) -> Result<(), DatabaseError> {
+        let sql = "UPDATE purchases SET payment = 'not_charged', settlement = ?2 \
+                   WHERE id = ?1 AND payment = 'pending'";
+        self.update(sql, id, None).await
+    }
+
+    /// Records how a job ended, and returns the ending that stands. The first stands, except that
+    /// a result replaces the lack of one.
+    pub(crate) async fn end(&self, id: JobId, ending: Ending) -> Result<Ending, DatabaseError> {
+        let (kind, detail) = match &ending {
+            Ending::Finished(view) => ("finished", Some(to_json(view))),
+            Ending::Refused { reason } => ("refused", Some(reason.clone())),
+            Ending::Lapsed => ("lapsed", None),
+        };
+        self.0
+            .write(move |tx| {
+                let id = id.to_string();
+                let changed = tx.execute(
+                    "UPDATE purchases SET ending = ?2, ending_detail = ?3 WHERE id = ?1 \
+                     AND (ending IS NULL OR (?2 = 'finished' AND ending != 'finished'))",
+                    params![&id, kind, detail.as_ref()],
+                )?;
+                if changed == 1 {
+                    return Ok(ending);
+                }
+                let sql = "SELECT ending, ending_detail FROM purchases WHERE id = ?1";
+                let earlier = tx.one(sql, params![&id], |row| read_ending(row, 0))?;
+                Ok(earlier.flatten().unwrap_or(ending))
+            })
+            .await
+    }
+
+    async fn update(
+        &self,
+        sql: &'static str,
+        id: JobId,
+        value: Option<String>,
+    ) -> Result<(), DatabaseError> {
+        let id = id.to_string();
+        self.0.write(move |tx| tx.execute(sql, params![&id, value.as_ref()]).map(drop)).await
+    }
+}
+
+fn read_job(row: &Row<'_>) -> Result<Job, DatabaseError> {
+    Ok(Job {
+        id: row.get::<&str>(0)?.parse().map_err(|_| corrupt("a job id"))?,
+        created_at: Timestamp::from_millisecond(row.get(1)?).map_err(|_| corrupt("a time"))?,
+        terms: from_json(row.get(2)?)?,
+        authorization: from_json(row.get(3)?)?,
+        payment: match row.get(4)? {
+            "paid" => Payment::Paid(from_json(row.get(5)?)?),
+            "not_charged" => Payment::NotCharged,
+            _ => Payment::Pending,
+        },
+        ending: read_ending(row, 6)?,
+    })
+}
+
+fn read_ending(row: &Row<'_>, column: usize) -> Result<Option<Ending>, DatabaseError> {
+    Ok(match row.get(column)? {
+        None => None,
+        Some("finished") => Some(Ending::Finished(from_json(row.get(column + 1)?)?)),
+        Some("refused") => Some(Ending::Refused { reason: row.get(column + 1)? }),
+        Some(_) => Some(Ending::Lapsed),
+    })
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("the journal's records serialize to JSON")
+}
+
+/// The parser's own message is left out, because it can quote a token.
+fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, DatabaseError> {
+    serde_json::from_str(text).map_err(|_| corrupt(std::any::type_name::<T>()))
+}
+
+fn corrupt(what: &str) -> DatabaseError {
+    DatabaseError::Corrupt(format!("{what} in the journal"))
+}

@@ -1,0 +1,201 @@
+//! Reading a provider's manifest, and getting a price for one input.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use stellar_agent_protocol::manifest::{self, DEFAULT_PATH, Manifest, Mode, Service};
+use stellar_agent_protocol::schema::Schema;
+use stellar_agent_protocol::x402::{self, PaymentRequired};
+use stellar_agent_protocol::{InputError, JobId, binding_hash, challenge, header};
+use stellar_agent_transport::http::header::{ACCEPT, CONTENT_TYPE};
+use stellar_agent_transport::http::{Request, Response, StatusCode};
+use stellar_agent_transport::{Bytes, Limits};
+use tokio::time::{Instant, sleep};
+use url::Url;
+
+use crate::answer::jitter;
+use crate::{PaymentClient, QuoteError, Terms, Trouble};
+
+pub(crate) const JSON: &str = "application/json";
+/// A manifest's size limit (M3) also fits any answer to an unpaid request.
+const UNPAID_LIMITS: Limits =
+    Limits { deadline: Duration::from_secs(30), max_body: manifest::MAX_BYTES };
+/// How long a quote waits for a busy provider. Nothing is at stake yet, so not long.
+const QUOTE_PATIENCE: Duration = Duration::from_secs(30);
+
+/// A provider's manifest, fetched and found to follow the standard.
+#[derive(Debug, Clone)]
+pub struct Offer {
+    url: String,
+    manifest: Manifest,
+}
+
+impl Offer {
+    /// Where it was read.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// What it says. Its text is the provider's.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+}
+
+/// The price of one job, on which the provider's manifest and its challenge agree.
+#[derive(Debug)]
+pub struct Quote {
+    pub(crate) job_id: JobId,
+    pub(crate) terms: Terms,
+    pub(crate) input: String,
+    pub(crate) create_url: String,
+    pub(crate) result_url: String,
+    pub(crate) challenge: PaymentRequired,
+    pub(crate) requirements: x402::PaymentRequirements,
+}
+
+impl Quote {
+    /// The id that the job will have.
+    pub fn job_id(&self) -> JobId {
+        self.job_id
+    }
+
+    /// What to show whoever approves.
+    pub fn terms(&self) -> &Terms {
+        &self.terms
+    }
+
+    /// The input, as the JSON that will be sent.
+    pub fn input(&self) -> &str {
+        &self.input
+    }
+
+    /// Accepts these terms for this input. To decline, drop the quote.
+    pub fn approve(self) -> Approved {
+        Approved(self)
+    }
+}
+
+/// Leave to sign one payment. It cannot be copied, and signing uses it up.
+#[derive(Debug)]
+#[must_use = "nothing is paid until this is given to `pay` or `sign`"]
+pub struct Approved(pub(crate) Quote);
+
+impl PaymentClient {
+    /// Fetches and checks a manifest. A bare origin stands for its manifest's default place.
+    pub async fn offer(&self, url: &str) -> Result<Offer, QuoteError> {
+        let url = manifest_url(url, self.mode).ok_or(QuoteError::InvalidUrl)?;
+        let request = Request::get(&url).header(ACCEPT, JSON).body(Bytes::new());
+        let response =
+            self.http.send(request.or(Err(QuoteError::InvalidUrl))?, UNPAID_LIMITS).await;
+        let response = response.map_err(QuoteError::ManifestUnreachable)?;
+        if response.status() != StatusCode::OK || !is_json(&response) {
+            return Err(QuoteError::NotAManifest(response.status().as_u16()));
+        }
+        let manifest = Manifest::read(response.body(), &url, self.mode);
+        Ok(Offer { manifest: manifest.map_err(QuoteError::InvalidManifest)?, url })
+    }
+
+    /// Gets the price of running `service` on `input`, from the manifest at `url`. It is free.
+    pub async fn quote(&self, url: &str, service: &str, input: Value) -> Result<Quote, QuoteError> {
+        self.quote_offer(&self.offer(url).await?, service, input).await
+    }
+
+    /// As [`quote`](Self::quote), from a manifest fetched earlier. If the provider's terms have
+    /// changed since, it fails with [`QuoteError::TermsDiffer`].
+    pub async fn quote_offer(
+        &self,
+        offer: &Offer,
+        service: &str,
+        input: Value,
+    ) -> Result<Quote, QuoteError> {
+        let manifest = &offer.manifest;
+        let (option, wallet) = (manifest.payment_option(), self.rpc.network());
+        if option.network != wallet {
+            return Err(QuoteError::WrongNetwork { provider: option.network, wallet });
+        }
+        let service = manifest.service(service).ok_or_else(|| QuoteError::UnknownService {
+            name: service.to_owned(),
+            offered: manifest.services.iter().map(|service| service.name.clone()).collect(),
+        })?;
+        let input = checked_input(service, &input).map_err(QuoteError::InvalidInput)?;
+
+        let create_url = manifest.create_job_url(&service.name);
+        let response = self.ask_unpaid(&create_url, &input).await?;
+        let unreadable = || QuoteError::NoChallenge(Trouble::Unexpected(402));
+        let challenge = response.headers().get(header::PAYMENT_REQUIRED).ok_or_else(unreadable)?;
+        let challenge: Value = x402::decode_header(challenge).map_err(|_| unreadable())?;
+        let findings = challenge::check(&challenge, manifest, service);
+        findings.into_result().map_err(QuoteError::TermsDiffer)?;
+        let challenge: PaymentRequired =
+            serde_json::from_value(challenge).map_err(|_| unreadable())?;
+
+        // The terms that get signed come from the manifest alone.
+        let terms = Terms {
+            manifest_url: offer.url.clone(),
+            provider: manifest.provider.name.clone(),
+            service: service.name.clone(),
+            price: service.price.amount,
+            pay_to: option.pay_to,
+            network: option.network,
+            charge: service.charge,
+            max_timeout_seconds: option.max_timeout_seconds,
+        };
+        let job_id = JobId::random();
+        let result_url = manifest.result_url(job_id);
+        let requirements = challenge.accepts.first().ok_or_else(unreadable)?.clone();
+        Ok(Quote { job_id, terms, input, create_url, result_url, challenge, requirements })
+    }
+
+    async fn ask_unpaid(&self, url: &str, input: &str) -> Result<Response<Bytes>, QuoteError> {
+        let deadline = Instant::now() + self.patience.min(QUOTE_PATIENCE);
+        let body = Bytes::copy_from_slice(input.as_bytes());
+        loop {
+            let request = Request::post(url).header(CONTENT_TYPE, JSON).body(body.clone());
+            let request = request.or(Err(QuoteError::InvalidUrl))?;
+            let trouble = match self.http.send(request, UNPAID_LIMITS).await {
+                Ok(response) if response.status() == StatusCode::PAYMENT_REQUIRED => {
+                    return Ok(response);
+                }
+                Ok(response) => Trouble::of(&response),
+                Err(error) => Trouble::Unreachable(error),
+            };
+            let wait = trouble.wait(0, jitter());
+            match trouble {
+                Trouble::Busy { .. } if Instant::now() + wait < deadline => sleep(wait).await,
+                Trouble::Problem(problem) if !problem.errors.is_empty() => {
+                    return Err(QuoteError::InvalidInput(problem.errors));
+                }
+                trouble => return Err(QuoteError::NoChallenge(trouble)),
+            }
+        }
+    }
+}
+
+fn manifest_url(text: &str, mode: Mode) -> Option<String> {
+    let mut url = Url::parse(text).ok()?;
+    if url.path() == "/" && url.query().is_none() {
+        url.set_path(DEFAULT_PATH);
+    }
+    url.set_fragment(None);
+    mode.check_manifest_url(url.as_str()).is_ok().then(|| url.into())
+}
+
+fn is_json(response: &Response<Bytes>) -> bool {
+    let value = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let media_type = value.and_then(|value| value.split(';').next());
+    media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case(JSON))
+}
+
+/// The input as it will be sent, if the service would take it.
+fn checked_input(service: &Service, input: &Value) -> Result<String, Vec<InputError>> {
+    let at = |pointer: &str, message| vec![InputError { pointer: pointer.to_owned(), message }];
+    let (text, limit) = (input.to_string(), service.input_limit());
+    if text.len() > limit {
+        return Err(at("", format!("{} bytes, but the service takes {limit}", text.len())));
+    }
+    binding_hash(&service.name, input).map_err(|error| at(error.pointer(), error.to_string()))?;
+    let schema = Schema::compile(&service.input_schema);
+    schema.map_err(|error| at("", format!("its schema is unusable: {error}")))?.validate(input)?;
+    Ok(text)
+}
