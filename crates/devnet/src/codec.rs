@@ -1,7 +1,6 @@
 //! XDR in and out, for values whose sizes are already bounded.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use sha2::{Digest, Sha256};
 use soroban_env_host::DEFAULT_XDR_RW_LIMITS;
 use stellar_agent_protocol as protocol;
 use stellar_xdr::{
@@ -32,7 +31,7 @@ pub fn from_base64<T: ReadXdr>(text: &str) -> Result<T, stellar_xdr::Error> {
 }
 
 pub fn hash(value: &impl WriteXdr) -> Hash {
-    Hash(Sha256::digest(encode(value)).into())
+    Hash(protocol::Digest::of(encode(value)).0)
 }
 
 /// Collects into an XDR list. Callers pass no more items than the list's type allows.

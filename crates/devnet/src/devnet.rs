@@ -126,7 +126,8 @@ impl Devnet {
         self.node.transfers.lock().iter().copied().collect()
     }
 
-    /// How many HTTP requests [`rpc_url`](Self::rpc_url) has received.
+    /// How many HTTP requests [`rpc_url`](Self::rpc_url) has received. The built-in facilitator's
+    /// are not among them.
     pub fn rpc_requests(&self) -> u64 {
         self.node.rpc_requests.load(Ordering::Relaxed)
     }

@@ -28,6 +28,7 @@ mod closer;
 mod codec;
 mod devnet;
 mod error;
+mod facilitator;
 mod faults;
 mod funding;
 mod history;

@@ -1,11 +1,12 @@
 //! The devnet's threads. It has a runtime of its own, so it neither blocks its caller's nor needs it.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     thread::{self, JoinHandle},
     time::Duration,
 };
 
+use axum::{Router, extract::Request, middleware::map_request};
 use stellar_agent_transport::{Server, health_router_with};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -13,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     DevnetBuilder, DevnetError,
     closer::{Closer, CloserHandle},
-    funding,
+    facilitator, funding,
     ledger::rules::Rules,
     node::Node,
     rpc,
@@ -115,20 +116,36 @@ fn run(
 }
 
 async fn serve(
-    _settings: &DevnetBuilder,
+    settings: &DevnetBuilder,
     server: Server,
     ready: Ready,
     signals: &Signals,
     on_ready: impl FnOnce(Ready),
 ) -> Result<(), DevnetError> {
-    let node = ready.node.clone();
-    let router = rpc::router(node.clone(), format!("{}/friendbot", ready.url))
-        .merge(funding::router(node.clone(), ready.closer.clone()))
-        .merge(health_router_with(move || {
-            let is_halted = *node.halted.borrow();
-            async move { if is_halted { Err(DevnetError::Stopped.to_string()) } else { Ok(()) } }
-        }));
+    let Ready { node, closer, url } = &ready;
+    let rpc = rpc::router(node.clone(), format!("{url}/friendbot"));
+    let mut router = counted(rpc.clone(), node.clone())
+        .merge(funding::router(node.clone(), closer.clone()))
+        .merge(health(node.clone()));
+    if settings.channels > 0 {
+        let routes = facilitator::start(settings.network, settings.channels, rpc, closer).await?;
+        router = router.nest("/facilitator", routes);
+    }
     on_ready(ready);
     server.serve(router, signals.drain.cancelled()).await;
     Ok(())
+}
+
+fn counted(rpc: Router, node: Arc<Node>) -> Router {
+    rpc.route_layer(map_request(move |request: Request| {
+        node.rpc_requests.fetch_add(1, Ordering::Relaxed);
+        async { request }
+    }))
+}
+
+fn health(node: Arc<Node>) -> Router {
+    health_router_with(move || {
+        let is_halted = *node.halted.borrow();
+        async move { if is_halted { Err(DevnetError::Stopped.to_string()) } else { Ok(()) } }
+    })
 }

@@ -7,11 +7,7 @@ mod paging;
 mod simulate;
 mod transactions;
 
-use std::{
-    fmt::Display,
-    num::NonZero,
-    sync::{Arc, atomic::Ordering},
-};
+use std::{fmt::Display, num::NonZero, sync::Arc};
 
 use axum::{
     Json, Router,
@@ -80,7 +76,6 @@ pub fn router(node: Arc<Node>, friendbot_url: String) -> Router {
 }
 
 async fn serve(State(rpc): State<Arc<Rpc>>, body: Bytes) -> Result<Response, StatusCode> {
-    rpc.node.rpc_requests.fetch_add(1, Ordering::Relaxed);
     if rpc.node.faults.active().rpc_down {
         return Err(StatusCode::SERVICE_UNAVAILABLE);
     }
