@@ -42,6 +42,7 @@ mod clock;
 pub mod convert;
 mod fate;
 pub mod operation;
+mod local;
 mod payment;
 pub mod rpc;
 mod signer;
@@ -55,6 +56,7 @@ pub use stellar_xdr as xdr;
 pub use account::{Account, Trustline};
 pub use clock::{LedgerClock, LedgerTime};
 pub use fate::{PaymentFate, PaymentQuery, Settlement, Uncertainty, find_payment, find_payments};
+pub use local::local_devnet;
 pub use payment::{
     Authorization, MAX_PAYMENT_BYTES, MakePaymentError, PaymentError, SignedPayment,
     check_transfer, make_payment, sign_payment,
