@@ -8,7 +8,7 @@ pub(crate) trait Driver {
     fn script(&self, sql: &str) -> Result<()>;
     fn execute(&self, sql: &str, params: &[Value<'_>]) -> Result<u64>;
     fn insert(&self, sql: &str, params: &[Value<'_>]) -> Result<Option<i64>>;
-    fn lock(&self, name: &str) -> Result<()>;
+    fn lock(&self, name: &[u8]) -> Result<()>;
     fn query(
         &self,
         sql: &str,
@@ -76,8 +76,8 @@ impl Transaction<'_> {
     /// Waits until no other write holds `name`, and holds it until this write ends.
     ///
     /// Take it before reading what you will change. SQLite has one writer, so there it is free.
-    pub fn lock(&self, name: &str) -> Result<()> {
-        self.0.lock(name)
+    pub fn lock(&self, name: impl AsRef<[u8]>) -> Result<()> {
+        self.0.lock(name.as_ref())
     }
 
     /// Runs several statements without parameters.

@@ -25,7 +25,7 @@ impl Driver for Connection {
         Ok((Driver::execute(self, sql, params)? > 0).then(|| self.last_insert_rowid()))
     }
 
-    fn lock(&self, _name: &str) -> Result<(), DatabaseError> {
+    fn lock(&self, _name: &[u8]) -> Result<(), DatabaseError> {
         Ok(())
     }
 
