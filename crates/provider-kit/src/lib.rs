@@ -1,1 +1,56 @@
 //! Sell a Rust function to AI agents for USDC on Stellar.
+//!
+//! This is a complete paid service. It holds no secret key, and a buyer who has paid gets the
+//! result even if the connection drops or the process is killed.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/word_count.rs")]
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Describe a function for sale | [`Service`] |
+//! | Describe the provider | [`Listing`] |
+//! | Name the RPC, facilitator and store | [`Settings`] |
+//! | Serve it, alone or inside an axum app | [`Provider`] |
+//! | Serve many listings that change while running | [`Engine`], [`Bookkeeper`] |
+//! | See sales and refunds owed | [`Books`] |
+
+mod books;
+mod capacity;
+mod catalog;
+mod challenge;
+mod engine;
+mod error;
+mod facilitator;
+mod handler;
+mod http;
+mod listing;
+mod offload;
+mod provider;
+mod service;
+mod settings;
+mod state;
+mod store;
+mod telemetry;
+mod terms;
+mod text;
+mod time;
+mod view;
+
+pub use stellar_agent_database as database;
+pub use stellar_agent_protocol as protocol;
+pub use stellar_agent_protocol::{Address, Network, manifest::DataUse};
+pub use stellar_agent_transport as transport;
+
+pub use crate::{
+    books::{Bookkeeper, Books, Payer, PaymentState, Sale},
+    capacity::Capacity,
+    engine::Engine,
+    error::StartError,
+    handler::{Job, ServiceError},
+    listing::Listing,
+    provider::Provider,
+    service::Service,
+    settings::Settings,
+};

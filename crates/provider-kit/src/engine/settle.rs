@@ -1,0 +1,158 @@
+//! Offering a payment to the facilitator until it lands or lapses.
+//!
+//! Only the chain says "unpaid". Whatever else the facilitator answers, the same payment is offered
+//! again: it can be carried out at most once.
+
+use std::time::{Duration, Instant};
+
+use stellar_agent_chain::{Authorization, PaymentFate, find_payment};
+use stellar_agent_protocol::{Charge, Digest};
+use stellar_agent_transport::Causes;
+
+use super::Core;
+use crate::{
+    Service,
+    state::{Event, Failure, Holder, Receipt, Record},
+    store::Change,
+    telemetry,
+    text::shortened,
+    time,
+};
+
+/// Beyond the payment's life, for ledgers that close slower than usual.
+const SETTLE_SLACK: Duration = Duration::from_secs(30);
+/// However fast ledgers close, a facilitator is not asked more often than this.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+/// A buyer without a token has been answered by now, or its request died with its process.
+const LONGEST_REQUEST: Duration = Service::MAX_HOLD.saturating_add(Duration::from_secs(5));
+const HOLDER_POLL: Duration = Duration::from_millis(100);
+
+/// What came of one offer.
+enum Offered {
+    Settled(Digest),
+    /// Refused, pending or unanswered, perhaps with a transaction to look at.
+    Unsettled(Option<Digest>),
+}
+
+impl Core {
+    /// `None` if the job no longer needs this worker.
+    pub(super) async fn settle(
+        &self,
+        job: &Record,
+        transaction: &str,
+        mut was_offered: bool,
+    ) -> Option<Change> {
+        let (authorization, since_ledger) = job.open_payment()?;
+        let attempt = job.attempt;
+        let timeout = self.settings.settle_timeout.unwrap_or(job.terms.payment_life + SETTLE_SLACK);
+        let started = Instant::now();
+        loop {
+            let ledger = self.clock.latest().sequence;
+            let time_left = timeout.saturating_sub(started.elapsed());
+            if !self.buyer_can_collect(job).await {
+                return Some(Change::from(if was_offered {
+                    Event::OffersEnded { attempt }
+                } else {
+                    Event::Failed { attempt, failure: Failure::buyer_left() }
+                }));
+            }
+            if ledger >= authorization.expiration_ledger || time_left.is_zero() {
+                return Some(Event::OffersEnded { attempt }.into());
+            }
+
+            was_offered = true;
+            let receipt = match self.offer(job, transaction, time_left).await {
+                Offered::Settled(transaction) if self.settings.trust_facilitator => {
+                    Some(Receipt { transaction, settled_at: time::now() })
+                }
+                Offered::Settled(hash) => {
+                    self.confirm(&authorization, since_ledger, Some(hash)).await
+                }
+                Offered::Unsettled(hint) => self.confirm(&authorization, since_ledger, hint).await,
+            };
+            if let Some(receipt) = receipt {
+                telemetry::payment_settled(started.elapsed());
+                let event = Event::Paid { receipt, attempt: Some(attempt) };
+                return Some(Change { concurrency: self.slots_to_run(job), ..event.into() });
+            }
+
+            self.pause_until_after(ledger).await;
+            if matches!(self.store.find(job.id).await, Ok(Some(now)) if now.worker.is_none() || now.attempt != attempt)
+            {
+                return None;
+            }
+        }
+    }
+
+    async fn offer(&self, job: &Record, transaction: &str, deadline: Duration) -> Offered {
+        let request = job.terms.facilitator_request().with(transaction);
+        match self.facilitator.settle(request, deadline).await {
+            Ok(answer) => match answer.transaction_hash() {
+                Some(hash) if answer.success => Offered::Settled(hash),
+                hint => {
+                    let reason = shortened(answer.error_reason.as_deref().unwrap_or("none"), 100);
+                    tracing::info!(job = %job.id, %reason, "the facilitator did not settle");
+                    telemetry::offer_unsettled();
+                    Offered::Unsettled(hint)
+                }
+            },
+            Err(outage) => {
+                tracing::warn!(job = %job.id, error = %Causes(&outage), "the facilitator gave no answer");
+                telemetry::offer_unsettled();
+                Offered::Unsettled(None)
+            }
+        }
+    }
+
+    async fn confirm(
+        &self,
+        authorization: &Authorization,
+        since_ledger: u32,
+        hint: Option<Digest>,
+    ) -> Option<Receipt> {
+        match find_payment(&self.rpc, authorization, since_ledger, hint).await {
+            Ok(PaymentFate::Paid(settlement)) => Some(settlement.into()),
+            Ok(_) => None,
+            Err(error) => {
+                tracing::warn!(error = %Causes(&error), "cannot look for a payment");
+                None
+            }
+        }
+    }
+
+    /// A facilitator's source account is free again once a ledger has closed.
+    async fn pause_until_after(&self, ledger: u32) {
+        let stalled = self.clock.latest().interval * 2 + SHORTEST_PAUSE;
+        let next_ledger = tokio::time::timeout(stalled, self.clock.wait_for(ledger + 1));
+        let _ = tokio::join!(next_ledger, tokio::time::sleep(SHORTEST_PAUSE));
+    }
+
+    /// The slots of a paid `upfront` job's pool, if this process could run it straight away.
+    fn slots_to_run(&self, job: &Record) -> Option<u32> {
+        let runs_here = job.terms.charge == Charge::Upfront
+            && self.takes_work()
+            && self.offers.handler(&job.terms).is_some();
+        runs_here.then(|| self.offers.concurrency_for(&job.terms))
+    }
+
+    /// Nobody is charged for a result that they have no token for (J2).
+    async fn buyer_can_collect(&self, job: &Record) -> bool {
+        if job.holder == Holder::Buyer {
+            return true;
+        }
+        loop {
+            if self.presence.open_request(job.id).is_some() {
+                return true;
+            }
+            // The request has ended or is in another process. Either way it leaves word.
+            let holder = self.store.find(job.id).await.ok().flatten().map(|job| job.holder);
+            let overdue = time::between(job.created_at, time::now()) > LONGEST_REQUEST;
+            match holder {
+                Some(Holder::HandedOver) => return true,
+                Some(Holder::Nobody) => return false,
+                Some(Holder::Awaiting) if overdue => return false,
+                _ => tokio::time::sleep(HOLDER_POLL).await,
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Reading a request body in bounded time and memory.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use stellar_agent_protocol::ProblemCode;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::answer::Rejection;
+
+/// A body gets this long, and a second more for each [`SLOWEST_BYTES_PER_SECOND`] that arrive.
+const FIRST_BYTES_WITHIN: Duration = Duration::from_secs(10);
+/// Half a megabit, a poor mobile uplink.
+const SLOWEST_BYTES_PER_SECOND: usize = 64 << 10;
+/// Bodies up to this size cost no more than their connection's buffers, and are not counted.
+const SMALL_BYTES: usize = 16 << 10;
+
+/// Bytes of larger bodies that the process holds before anyone has paid for them.
+static UNPAID_BYTES: Semaphore = Semaphore::const_new(256 << 20);
+
+pub(super) struct Received {
+    pub bytes: Bytes,
+    pub _share: Option<SemaphorePermit<'static>>,
+}
+
+pub(super) fn check_length(body: &Body, max_bytes: usize) -> Result<(), Rejection> {
+    if body.size_hint().lower() > max_bytes as u64 { Err(too_large(max_bytes)) } else { Ok(()) }
+}
+
+pub(super) async fn receive(mut body: Body, max_bytes: usize) -> Result<Received, Rejection> {
+    check_length(&body, max_bytes)?;
+    let started = tokio::time::Instant::now();
+    let mut bytes = Vec::new();
+    let mut share: Option<SemaphorePermit<'static>> = None;
+    while !body.is_end_stream() {
+        let earned = Duration::from_secs((bytes.len() / SLOWEST_BYTES_PER_SECOND) as u64);
+        let frame = tokio::time::timeout_at(started + FIRST_BYTES_WITHIN + earned, body.frame());
+        let chunk = match frame.await {
+            Ok(None) => break,
+            Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
+            Ok(Some(Err(_))) => return Err(Rejection::invalid_request("The body was cut short.")),
+            Err(_) => return Err(Rejection::invalid_request("The body arrived too slowly.")),
+        };
+        let total = bytes.len() + chunk.len();
+        if total > max_bytes {
+            return Err(too_large(max_bytes));
+        }
+        if total > SMALL_BYTES {
+            let more = UNPAID_BYTES.try_acquire_many(chunk.len() as u32).map_err(|_| {
+                Rejection::unavailable("The provider is receiving too many large inputs.")
+            })?;
+            match &mut share {
+                Some(share) => share.merge(more),
+                None => share = Some(more),
+            }
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(Received { bytes: bytes.into(), _share: share })
+}
+
+fn too_large(max_bytes: usize) -> Rejection {
+    Rejection::new(ProblemCode::PayloadTooLarge, format!("The limit is {max_bytes} bytes."))
+}

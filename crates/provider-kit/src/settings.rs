@@ -1,0 +1,138 @@
+use std::{env, fmt, sync::Arc, time::Duration};
+
+use stellar_agent_database::Location;
+use stellar_agent_protocol::Network;
+
+use crate::Bookkeeper;
+
+/// How an engine reaches the chain and where it keeps its jobs.
+#[derive(Clone)]
+#[must_use]
+pub struct Settings {
+    pub(crate) network: Network,
+    pub(crate) rpc_url: Option<String>,
+    pub(crate) facilitator_url: Option<String>,
+    pub(crate) facilitator_headers: Vec<(String, String)>,
+    pub(crate) database: Location,
+    pub(crate) trust_facilitator: bool,
+    pub(crate) settle_timeout: Option<Duration>,
+    pub(crate) run_jobs: bool,
+    pub(crate) lease: Duration,
+    pub(crate) shutdown_grace: Duration,
+    pub(crate) bookkeeper: Option<Arc<dyn Bookkeeper>>,
+}
+
+impl Settings {
+    /// The defaults for `network`, with jobs in `./jobs.sqlite`. Testnet has a public RPC and
+    /// facilitator; pubnet needs both named.
+    pub fn new(network: Network) -> Self {
+        Self {
+            network,
+            rpc_url: None,
+            facilitator_url: None,
+            facilitator_headers: Vec::new(),
+            database: "jobs.sqlite".into(),
+            trust_facilitator: false,
+            settle_timeout: None,
+            run_jobs: true,
+            lease: Duration::from_secs(10),
+            shutdown_grace: Duration::from_secs(25),
+            bookkeeper: None,
+        }
+    }
+
+    /// The defaults, overridden by those of these variables that are set and not empty:
+    /// `STELLAR_RPC_URL`, `FACILITATOR_URL`, `FACILITATOR_API_KEY`, `DATABASE_URL` or else
+    /// `JOB_DB_PATH`, and `TRUST_FACILITATOR=1`.
+    pub fn from_env(network: Network) -> Self {
+        let var = |name| env::var(name).ok().filter(|value| !value.is_empty());
+        let defaults = Self::new(network);
+        let bearer = |key| ("authorization".to_owned(), format!("Bearer {key}"));
+        Self {
+            rpc_url: var("STELLAR_RPC_URL"),
+            facilitator_url: var("FACILITATOR_URL"),
+            facilitator_headers: var("FACILITATOR_API_KEY").map(bearer).into_iter().collect(),
+            database: var("DATABASE_URL")
+                .or_else(|| var("JOB_DB_PATH"))
+                .map_or(defaults.database, Into::into),
+            trust_facilitator: var("TRUST_FACILITATOR").as_deref() == Some("1"),
+            ..defaults
+        }
+    }
+
+    /// For development: if no RPC was named and `stellar-devnet` is running on its default port,
+    /// uses its RPC, and its facilitator unless another was named.
+    pub async fn or_local_devnet(mut self) -> Self {
+        if self.rpc_url.is_none()
+            && let Some(origin) = stellar_agent_chain::local_devnet(self.network).await
+        {
+            tracing::info!("using the devnet at {origin}");
+            self.rpc_url = Some(format!("{origin}/rpc"));
+            self.facilitator_url.get_or_insert(format!("{origin}/facilitator"));
+        }
+        self
+    }
+
+    /// The Stellar RPC through which payments are confirmed.
+    pub fn rpc_url(self, url: impl Into<String>) -> Self {
+        Self { rpc_url: Some(url.into()), ..self }
+    }
+
+    /// The x402 facilitator that verifies and submits payments.
+    pub fn facilitator_url(self, url: impl Into<String>) -> Self {
+        Self { facilitator_url: Some(url.into()), ..self }
+    }
+
+    /// Adds a header to every facilitator call, such as `Authorization`.
+    pub fn facilitator_header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.facilitator_headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Where jobs are kept. Everything that sells to one `payTo` must share one store: two stores
+    /// would each accept the same payment.
+    pub fn database(self, location: impl Into<Location>) -> Self {
+        Self { database: location.into(), ..self }
+    }
+
+    /// Releases output on the facilitator's word, without seeing the transfer through the RPC.
+    /// A wrong facilitator can then give work away. Default false.
+    pub fn trust_facilitator(self, trust: bool) -> Self {
+        Self { trust_facilitator: trust, ..self }
+    }
+
+    /// How long a payment is offered before the job is left to the chain. Default: the payment's
+    /// life and 30 s. Offers also end when the payment expires.
+    pub fn settle_timeout(self, timeout: Duration) -> Self {
+        Self { settle_timeout: Some(timeout), ..self }
+    }
+
+    /// Whether this process runs handlers. If not, it only takes and serves jobs, and other
+    /// processes on the same store run them. Default true.
+    pub fn run_jobs(self, run_jobs: bool) -> Self {
+        Self { run_jobs, ..self }
+    }
+
+    /// How long after this process falls silent others take its jobs over. Default 10 s; at
+    /// least 1 s.
+    pub fn lease(self, lease: Duration) -> Self {
+        Self { lease: lease.max(Duration::from_secs(1)), ..self }
+    }
+
+    /// How long running jobs get to finish at shutdown. Default 25 s.
+    pub fn shutdown_grace(self, grace: Duration) -> Self {
+        Self { shutdown_grace: grace, ..self }
+    }
+
+    /// Lets an embedder write its own rows in the transactions that accept and finish jobs.
+    pub fn bookkeeper(self, bookkeeper: impl Bookkeeper) -> Self {
+        Self { bookkeeper: Some(Arc::new(bookkeeper)), ..self }
+    }
+}
+
+/// URLs and headers are left out: they often hold API keys.
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settings").field("network", &self.network).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,177 @@
+//! Taking a job: its id, its payment and its place in the pool, in one transaction (§5.4, step 8).
+
+use std::time::Duration;
+
+use stellar_agent_chain::Authorization;
+use stellar_agent_database::{DatabaseError, Transaction, params};
+use stellar_agent_protocol::{Amount, JobId, Problem, ProblemCode};
+
+use super::{
+    Shared, Store, Work, rows,
+    tallies::{self, Debt},
+};
+use crate::{
+    Capacity, Sale,
+    capacity::{Full, Load},
+    state::{Record, Tender, WorkerId},
+};
+
+#[derive(Clone)]
+pub(crate) struct Claim {
+    /// The job, before it has a number or a stage.
+    pub job: Record,
+    pub work: Work,
+    pub capacity: Capacity,
+    pub claimant: WorkerId,
+    pub claimant_runs_jobs: bool,
+    /// For an `on-success` payment: the last ledger to start at, and the time until then.
+    pub start_by: Option<(u32, Duration)>,
+    /// The most that the payer's unsettled jobs may add up to, this one included.
+    pub payer_covers: Amount,
+}
+
+/// The id or the payment belongs to a job already.
+pub(crate) enum Conflict {
+    Job(Box<Record>),
+    PaymentUsed,
+}
+
+pub(crate) enum Unclaimed {
+    Conflict(Conflict),
+    Full(Full),
+    /// The payer's other unsettled jobs leave too little for this one.
+    Uncovered,
+    /// The bookkeeper refused.
+    Declined(Box<Problem>),
+    Database(DatabaseError),
+}
+
+impl From<DatabaseError> for Unclaimed {
+    fn from(error: DatabaseError) -> Self {
+        Self::Database(error)
+    }
+}
+
+impl Store {
+    pub async fn claim(&self, claim: Claim) -> Result<Record, Unclaimed> {
+        let shared = self.shared.clone();
+        let result = self.database.write(move |tx| shared.claim(tx, claim)).await;
+        self.note_write(matches!(result, Err(Unclaimed::Database(_))));
+        let (job, load) = result?;
+        *job.terms.pool.load.lock() = load;
+        Ok(job)
+    }
+
+    pub async fn conflict(
+        &self,
+        id: JobId,
+        payment: Option<Authorization>,
+    ) -> super::Result<Option<Conflict>> {
+        self.read(move |tx, shared| shared.conflict(tx, id, payment)).await
+    }
+}
+
+impl Shared {
+    fn claim(&self, tx: &Transaction<'_>, claim: Claim) -> Result<(Record, Load), Unclaimed> {
+        let Claim { mut job, work, capacity, start_by, .. } = claim;
+        let (id, payment) = (job.id, job.open_payment().map(|(authorization, _)| authorization));
+        // A repeat is told that it is one, whatever else stands in its way.
+        let refuse =
+            |otherwise| Err(self.conflict(tx, id, payment)?.map_or(otherwise, Unclaimed::Conflict));
+
+        tallies::lock_pool(tx, &job.terms)?;
+        let mut load = rows::read_load(tx, job.terms.pool.seq)?;
+        if let Err(full) = load.admit(capacity, start_by.map(|(_, time_left)| time_left)) {
+            return refuse(Unclaimed::Full(full));
+        }
+        if let Some(payment) = payment {
+            let debt = Debt::lock(tx, payment.transfer.from)?;
+            match debt.unsettled.checked_add(job.terms.price) {
+                Some(total) if total <= claim.payer_covers => debt.set(tx, total)?,
+                _ => return refuse(Unclaimed::Uncovered),
+            }
+        }
+
+        let has_slot = claim.claimant_runs_jobs && load.has_slot(capacity.concurrency, false);
+        job.begin(claim.claimant, has_slot);
+        let Some(seq) = insert(tx, &job, start_by.map(|(ledger, _)| ledger))? else {
+            return refuse(Unclaimed::Conflict(Conflict::PaymentUsed));
+        };
+        job.seq = seq;
+        tx.execute(
+            "INSERT INTO job_work (seq, payment, input) VALUES (?1, ?2, ?3)",
+            params![seq, work.payment.as_deref(), &*work.input],
+        )?;
+        load.add(&job);
+        tallies::write_load(tx, job.terms.pool.seq, load)?;
+
+        if payment.is_none() {
+            let reserved = match &self.bookkeeper {
+                Some(bookkeeper) => bookkeeper.reserve(tx, &Sale::of(&job, None))?,
+                None => Err(Problem::new(ProblemCode::Unavailable)
+                    .with_detail("This provider keeps no accounts.")),
+            };
+            reserved.map_err(|problem| Unclaimed::Declined(problem.into()))?;
+        }
+        Ok((job, load))
+    }
+
+    fn conflict(
+        &self,
+        tx: &Transaction<'_>,
+        id: JobId,
+        payment: Option<Authorization>,
+    ) -> super::Result<Option<Conflict>> {
+        // The payment is read first: a job that is claimed between the two reads is then found by
+        // its id, and not mistaken for another job that took the payment.
+        let used = match payment {
+            Some(payment) => tx.one(
+                "SELECT seq FROM jobs WHERE nonce = ?1 AND payer = ?2",
+                params![payment.nonce, &rows::address_bytes(payment.transfer.from)],
+                |_| Ok(Conflict::PaymentUsed),
+            )?,
+            None => None,
+        };
+        Ok(self.rows.by_id(tx, id)?.map(|job| Conflict::Job(job.into())).or(used))
+    }
+}
+
+fn insert(
+    tx: &Transaction<'_>,
+    job: &Record,
+    start_by_ledger: Option<u32>,
+) -> super::Result<Option<i64>> {
+    let address;
+    let payer = match &job.tender {
+        Tender::X402 { authorization, .. } => {
+            address = rows::address_bytes(authorization.transfer.from);
+            &address
+        }
+        Tender::Account(account) => account.as_bytes(),
+    };
+    let payment = job.open_payment();
+    tx.insert(
+        "INSERT INTO jobs (id, token_hash, binding, terms, pool, payer, nonce, expiration_ledger, \
+         since_ledger, start_by_ledger, created_at, updated_at, stage, holder, worker, attempt, runs) \
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?11, ?12, ?13, ?14, ?15, ?16) \
+         ON CONFLICT DO NOTHING",
+        params![
+            job.id.as_bytes(),
+            &job.token.0,
+            job.binding.as_ref().map(|binding| &binding.0),
+            job.terms.seq,
+            job.terms.pool.seq,
+            payer,
+            payment.map(|(authorization, _)| authorization.nonce),
+            payment.map(|(authorization, _)| authorization.expiration_ledger),
+            payment.map(|(_, since_ledger)| since_ledger),
+            start_by_ledger,
+            job.created_at.as_millisecond(),
+            job.stage as i64,
+            job.holder as i64,
+            job.worker.map(|worker| worker.0),
+            job.attempt,
+            job.runs,
+        ],
+    )
+}

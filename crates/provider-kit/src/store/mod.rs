@@ -1,0 +1,143 @@
+//! The job store. Each method is one atomic business step, in SQL that both databases run.
+//!
+//! Writes lock the job's pool first and its payer second. A job never changes pool, so the pool's
+//! lock guards the job too.
+
+mod advance;
+mod claim;
+mod queries;
+mod rows;
+mod tallies;
+mod upkeep;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use bytes::Bytes;
+use stellar_agent_database::{Database, DatabaseError, Location, Migrations, Transaction, params};
+use stellar_agent_protocol::{Digest, Network};
+
+use self::rows::Rows;
+pub(crate) use self::{
+    advance::{Advanced, Change, Outcome},
+    claim::{Claim, Conflict, Unclaimed},
+    upkeep::Census,
+};
+use crate::{
+    Bookkeeper,
+    terms::{StoredTerms, Terms},
+};
+
+type Result<T> = std::result::Result<T, DatabaseError>;
+
+const MIGRATIONS: Migrations = Migrations {
+    component: "jobs",
+    sqlite: &[include_str!("../../migrations/sqlite/1_jobs.sql")],
+    postgres: &[],
+};
+
+/// What an unfinished job needs besides its record.
+#[derive(Clone)]
+pub(crate) struct Work {
+    pub input: Bytes,
+    /// The signed transaction, in base64.
+    pub payment: Option<Arc<str>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Store {
+    database: Database,
+    shared: Arc<Shared>,
+}
+
+/// What the closures that run on the database's threads need.
+struct Shared {
+    rows: Rows,
+    bookkeeper: Option<Arc<dyn Bookkeeper>>,
+    last_write_failed: AtomicBool,
+}
+
+impl Store {
+    pub async fn open(
+        location: &Location,
+        bookkeeper: Option<Arc<dyn Bookkeeper>>,
+    ) -> Result<Self> {
+        let database = Database::open(location, &MIGRATIONS).await?;
+        let shared = Shared { rows: Rows::default(), bookkeeper, last_write_failed: false.into() };
+        Ok(Self { database, shared: Arc::new(shared) })
+    }
+
+    pub fn database(&self) -> &Database {
+        &self.database
+    }
+
+    /// False from a failed write until the next one succeeds.
+    pub fn is_writable(&self) -> bool {
+        !self.shared.last_write_failed.load(Ordering::Relaxed)
+    }
+
+    /// Ties a new store to `network`, and returns the network that the store is tied to.
+    pub async fn tie_to(&self, network: Network) -> Result<String> {
+        self.write(move |tx, _| {
+            let sql = "INSERT INTO job_network VALUES (1, ?1) ON CONFLICT DO NOTHING";
+            tx.execute(sql, params![network.as_str()])?;
+            let tied = tx.one("SELECT network FROM job_network", params![], |row| row.get(0))?;
+            tied.ok_or_else(|| rows::corrupt("network"))
+        })
+        .await
+    }
+
+    /// Saves terms and their pool, unless they are there already.
+    pub async fn register(&self, terms: StoredTerms) -> Result<Arc<Terms>> {
+        let json = serde_json::to_string(&terms).map_err(|_| rows::corrupt("terms"))?;
+        let digest = Digest::of(json.as_bytes());
+        let seq = self
+            .write(move |tx, _| {
+                tx.execute(
+                    "INSERT INTO job_pools (name, mean_run_us) VALUES (?1, ?2) \
+                     ON CONFLICT DO NOTHING",
+                    params![&terms.pool, rows::micros(terms.expected_duration)],
+                )?;
+                tx.execute(
+                    "INSERT INTO job_terms (digest, terms) VALUES (?1, ?2) ON CONFLICT DO NOTHING",
+                    params![&digest.0, &json],
+                )?;
+                let sql = "SELECT seq FROM job_terms WHERE digest = ?1";
+                let seq = tx.one(sql, params![&digest.0], |row| row.get(0))?;
+                seq.ok_or_else(|| rows::corrupt("terms"))
+            })
+            .await?;
+        // Cached only after the commit: a rolled-back row's number would be used again.
+        self.read(move |tx, shared| shared.rows.terms(tx, seq)).await
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Transaction<'_>, &Shared) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let shared = self.shared.clone();
+        self.database.read(move |tx| work(tx, &shared)).await
+    }
+
+    async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Transaction<'_>, &Shared) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let shared = self.shared.clone();
+        let result = self.database.write(move |tx| work(tx, &shared)).await;
+        self.note_write(result.is_err());
+        result
+    }
+
+    fn note_write(&self, failed: bool) {
+        self.shared.last_write_failed.store(failed, Ordering::Relaxed);
+    }
+}
+
+impl std::fmt::Debug for Store {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Store").finish_non_exhaustive()
+    }
+}
