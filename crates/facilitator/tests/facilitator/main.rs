@@ -1,0 +1,8 @@
+//! The facilitator on a devnet, with really signed payments and ledgers closed by hand.
+#![allow(clippy::unwrap_used)]
+
+mod faults;
+mod http;
+mod settle;
+mod support;
+mod verify;
