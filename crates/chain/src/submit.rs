@@ -144,7 +144,7 @@ impl Submission<'_> {
         let mut ledger = self.clock.latest().sequence;
         match self.clock.rpc().send_transaction(self.transaction.envelope()).await {
             Ok(sent) => {
-                ledger = sent.latest_ledger;
+                ledger = ledger.max(sent.latest_ledger);
                 match (sent.status, sent.error) {
                     (SendStatus::Error, Some(error)) if !self.may_be_queued => {
                         return Ok(Some(Outcome::Rejected(Rejection(error.result))));

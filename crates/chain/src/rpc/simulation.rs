@@ -1,5 +1,7 @@
 //! `simulateTransaction`.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_with::{DefaultOnNull, serde_as};
@@ -24,7 +26,7 @@ pub enum AuthMode {
 }
 
 /// A call that would succeed.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Simulation {
     /// The ledger that it ran on.
     pub latest_ledger: u32,
@@ -40,6 +42,17 @@ pub struct Simulation {
     pub events: Vec<xdr::ContractEvent>,
     /// Archived entries that a transaction of its own must restore first.
     pub restoration: Option<Restoration>,
+}
+
+impl fmt::Debug for Simulation {
+    // `auth` can hold signatures.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Simulation")
+            .field("latest_ledger", &self.latest_ledger)
+            .field("min_resource_fee", &self.min_resource_fee)
+            .field("return_value", &self.return_value)
+            .finish_non_exhaustive()
+    }
 }
 
 /// The `RestoreFootprint` transaction that a call needs before it.

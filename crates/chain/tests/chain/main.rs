@@ -1,0 +1,10 @@
+//! The chain crate against the devnet.
+
+#![allow(clippy::unwrap_used)]
+
+mod clock;
+mod decode;
+mod fate;
+mod rpc;
+mod submit;
+mod support;
