@@ -1,4 +1,5 @@
 //! The classic operations that a wallet needs.
+#![expect(clippy::result_large_err, reason = "success and failure are the same XDR type")]
 
 use stellar_xdr::{
     AccountId, Asset, ChangeTrustAsset, ChangeTrustOp, ChangeTrustResult, ClaimAtom,

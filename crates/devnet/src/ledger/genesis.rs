@@ -29,7 +29,7 @@ use crate::{
 /// What a new account gets, in stroops: the same as on testnet.
 pub const STARTING_BALANCE: i64 = 10_000 * XLM;
 const TOTAL_COINS: i64 = 100_000_000_000 * XLM;
-/// In stroops. Friendbot skips the auction but pays its price, so it offers more than any likely one.
+/// In stroops. Friendbot skips the auction but pays its price, so it bids above any likely one.
 const FRIENDBOT_BID: i64 = 10 * XLM;
 
 static FRIENDBOT: LazyLock<SigningKey> =
