@@ -15,6 +15,8 @@ use crate::json::MAX_DEPTH;
 
 /// Bytes that are compared, hashed or copied in one step.
 const BYTES_PER_STEP: u64 = 8;
+/// Entering an item or a member, with the validator's bookkeeping.
+const CHILD_STEPS: u64 = 4;
 /// Subschemas that can be applied in one step when they do not look at the value.
 const SUBSCHEMAS_PER_STEP: u64 = 8;
 /// `multipleOf` may do arithmetic on big fractions.
@@ -80,7 +82,7 @@ impl<'a> Meter<'a> {
             steps_left: Cell::new(steps),
             errors_left: Cell::new(MAX_GATHERED_ERRORS),
             is_spent: Cell::new(false),
-            steps_per_child: 1 + shape.fan_out / SUBSCHEMAS_PER_STEP,
+            steps_per_child: CHILD_STEPS + shape.fan_out / SUBSCHEMAS_PER_STEP,
             patterns,
         }
     }

@@ -2,7 +2,8 @@
 //!
 //! Nothing is fetched, and `format` is an annotation. Compiling refuses a schema that loops or
 //! multiplies. Validating counts its work, and refuses a value when the count runs out; the count
-//! does not depend on the machine or its load.
+//! does not depend on the machine or its load. The worst case still takes seconds, so check a
+//! stranger's schema or a large value off the async runtime.
 //!
 //! ```
 //! use serde_json::json;

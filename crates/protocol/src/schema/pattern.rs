@@ -6,7 +6,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use fancy_regex::{Assertion, Expr, Regex, RegexBuilder};
+use fancy_regex::{Assertion, Expr, RegexBuilder};
 use jsonschema::{Keyword, ValidationError, json::Node};
 use serde_json::Value;
 
@@ -68,17 +68,24 @@ impl Patterns {
 
     /// The cost of matching `key` against every `patternProperties` pattern.
     pub(super) fn key_steps(&self, key: &str) -> u64 {
-        sum(self.for_keys.values().map(|cost| cost.steps(key, KEY_BACKTRACKS)))
+        sum(self.for_keys.values().map(|cost| cost.backtracking(key, KEY_BACKTRACKS)))
     }
 }
 
 const NOT_A_PATTERN: &str = "is not an ECMA-262 regular expression that can be compiled";
+const TOO_LARGE: &str =
+    "the schema's patterns are too large; use maxLength instead of large counts";
 
 struct Pattern {
     source: String,
     cost: Cost,
-    /// One per backtrack tier, or just one if the pattern never backtracks.
-    engines: Vec<Regex>,
+    engine: Engine,
+}
+
+enum Engine {
+    Linear(regex::Regex),
+    /// For lookarounds and backreferences: one per backtrack tier.
+    Backtracking(Vec<fancy_regex::Regex>),
 }
 
 impl Pattern {
@@ -89,31 +96,45 @@ impl Pattern {
         if syntax.has_descendant_or_self(|expr| matches!(expr, Expr::SubroutineCall(_))) {
             return Err(NOT_A_PATTERN);
         }
-        let backtracks = syntax.has_descendant_or_self(needs_backtracking);
-        let tiers = if backtracks { &BACKTRACK_TIERS[..] } else { &BACKTRACK_TIERS[..1] };
-        *states_left = states_left
-            .checked_sub(unrolled(&syntax, class_states).saturating_mul(tiers.len() as u64))
-            .ok_or("the schema's patterns are too large; use maxLength instead of large counts")?;
-        let engines = tiers
-            .iter()
-            .map(|&limit| RegexBuilder::new(&translated).backtrack_limit(limit).build().ok())
-            .collect::<Option<_>>()
-            .ok_or(NOT_A_PATTERN)?;
-        let cost = Cost { width: width(&syntax), backtracking: backtracks.then_some(syntax) };
-        Ok(Self { source: source.to_owned(), cost, engines })
+        let states = unrolled(&syntax, class_states);
+        let mut pay_for_states = || -> Result<(), &'static str> {
+            *states_left = states_left.checked_sub(states).ok_or(TOO_LARGE)?;
+            Ok(())
+        };
+
+        pay_for_states()?;
+        let linear = jsonschema_regex::to_standard_regex(source).ok();
+        let engine = match linear.and_then(|linear| regex::Regex::new(&linear).ok()) {
+            Some(regex) => Engine::Linear(regex),
+            None => {
+                let tiers = BACKTRACK_TIERS.into_iter().map(|limit| {
+                    pay_for_states()?;
+                    RegexBuilder::new(&translated)
+                        .backtrack_limit(limit)
+                        .build()
+                        .map_err(|_| NOT_A_PATTERN)
+                });
+                Engine::Backtracking(tiers.collect::<Result<_, _>>()?)
+            }
+        };
+        let cost = Cost { width: width(&syntax), syntax };
+        Ok(Self { source: source.to_owned(), cost, engine })
     }
 
     fn is_match(&self, text: &str, meter: &Meter<'_>) -> bool {
-        for (engine, backtracks) in self.engines.iter().zip(BACKTRACK_TIERS) {
-            if !meter.charge(self.cost.steps(text, backtracks)) {
-                break;
+        let tiers = match &self.engine {
+            Engine::Linear(regex) => {
+                return meter.charge(self.cost.linear(text)) && regex.is_match(text);
             }
-            if let Ok(is_match) = engine.is_match(text) {
-                return is_match;
-            }
+            Engine::Backtracking(tiers) => tiers.iter().zip(BACKTRACK_TIERS),
+        };
+        let verdict = tiers
+            .take_while(|(_, backtracks)| meter.charge(self.cost.backtracking(text, *backtracks)))
+            .find_map(|(regex, _)| regex.is_match(text).ok());
+        if verdict.is_none() {
+            meter.give_up();
         }
-        meter.give_up();
-        false
+        verdict == Some(true)
     }
 }
 
@@ -133,23 +154,29 @@ impl<'i> Keyword<'i, Metered> for PatternKeyword {
 }
 
 struct Cost {
+    syntax: Expr,
     /// How many places in the pattern can be live at once.
     width: u64,
-    /// The syntax, if the pattern needs the backtracking engine.
-    backtracking: Option<Expr>,
 }
 
 impl Cost {
-    fn steps(&self, text: &str, backtracks: usize) -> u64 {
-        let length = text.len() as u64 + 1;
-        let passes = match &self.backtracking {
-            None => self.width,
-            Some(syntax) => scans(syntax, length)
-                .saturating_add(backtracks as u64)
-                .saturating_mul(1 + self.width / STATES_PER_LIVE_STATE),
-        };
-        1 + passes.saturating_mul(length) / BYTES_PER_STEP
+    fn linear(&self, text: &str) -> u64 {
+        steps(self.width, text)
     }
+
+    fn backtracking(&self, text: &str, backtracks: usize) -> u64 {
+        match scans(&self.syntax, text.len() as u64 + 1) {
+            0 => self.linear(text),
+            scans => {
+                let live_states = 1 + self.width / STATES_PER_LIVE_STATE;
+                steps(scans.saturating_add(backtracks as u64).saturating_mul(live_states), text)
+            }
+        }
+    }
+}
+
+fn steps(passes: u64, text: &str) -> u64 {
+    1 + passes.saturating_mul(text.len() as u64 + 1) / BYTES_PER_STEP
 }
 
 fn sum(terms: impl Iterator<Item = u64>) -> u64 {
@@ -183,12 +210,13 @@ fn unrolled(expr: &Expr, weight: fn(&Expr) -> u64) -> u64 {
 fn class_states(leaf: &Expr) -> u64 {
     const UNICODE_PROPERTY: u64 = 300;
     const ANY_CHARACTER: u64 = 10;
+    const BYTES_PER_RANGE: u64 = 4;
     match leaf {
         Expr::Delegate { inner, .. } if inner.contains(r"\p") || inner.contains(r"\P") => {
             UNICODE_PROPERTY
         }
         Expr::Delegate { inner, .. } if inner.contains('^') || !inner.is_ascii() => {
-            ANY_CHARACTER.max(inner.len() as u64)
+            ANY_CHARACTER.max(inner.len() as u64 / BYTES_PER_RANGE)
         }
         Expr::Any { .. } => ANY_CHARACTER,
         _ => 1,

@@ -72,6 +72,7 @@ pub(super) fn message(error: &ValidationError<'_>) -> String {
     let message = match error.kind() {
         Kind::Constant { expected_value } => format!("must be {expected_value}"),
         Kind::Enum { options } => format!("must be one of {options}"),
+        Kind::Contains => "has no item that matches the schema's `contains`".to_owned(),
         Kind::FalseSchema => "is not allowed".to_owned(),
         Kind::PropertyNames { error } => format!("has a property name that {}", message(error)),
         Kind::UnevaluatedItems { .. } => "has items that the schema does not allow".to_owned(),

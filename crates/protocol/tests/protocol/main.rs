@@ -1,0 +1,9 @@
+//! The protocol crate, through its public API.
+
+mod documents;
+mod json;
+mod manifest;
+mod messages;
+mod reference;
+mod schema;
+mod vectors;
