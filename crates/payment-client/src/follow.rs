@@ -76,23 +76,13 @@ impl<'a> Following<'a> {
     }
 
     async fn finish(mut self, first: Ask) -> Result<Job, PayError> {
-        match self.entry.job.ending {
-            None => {
-                let ending = timeout_at(self.deadline, self.converse(first)).await;
-                let Some(ending) = ending.unwrap_or(Ok(None))? else {
-                    let (job, trouble) = (self.entry.job.id, self.trouble);
-                    return Err(PayError::Unfinished { job, trouble });
-                };
-                self.end(ending).await?;
-            }
-            // A provider that said no and yet may have been paid could have the job after all.
-            Some(Ending::Refused { .. }) if self.entry.job.payment != Payment::NotCharged => {
-                let answer = timeout_at(self.deadline, self.ask(Ask::GetResult)).await;
-                if let Ok(Answer::Finished(view)) = answer {
-                    self.end(Ending::Finished(view)).await?;
-                }
-            }
-            Some(_) => {}
+        if self.entry.job.ending.is_none() {
+            self.reach_ending(first).await?;
+        }
+        // A provider that said no may have the job after all, from an earlier copy of the request.
+        let Job { ending, payment, .. } = &self.entry.job;
+        if matches!(ending, Some(Ending::Refused { .. })) && *payment != Payment::NotCharged {
+            self.reach_ending(Ask::GetResult).await?;
         }
 
         let job = &self.entry.job;
@@ -105,6 +95,17 @@ impl<'a> Following<'a> {
         Ok(self.entry.job)
     }
 
+    async fn reach_ending(&mut self, first: Ask) -> Result<(), PayError> {
+        let ending = timeout_at(self.deadline, self.converse(first)).await.unwrap_or(Ok(None))?;
+        let job = &mut self.entry.job;
+        let Some(ending) = ending else {
+            return Err(PayError::Unfinished { job: job.id, trouble: self.trouble.take() });
+        };
+        job.ending = Some(self.client.journal.end(job.id, ending).await?);
+        self.hint = job.providers_view().and_then(claimed_transaction).or(self.hint);
+        Ok(())
+    }
+
     /// Asks until the job ends. `None` if the next try would come after the deadline.
     async fn converse(&mut self, mut ask: Ask) -> Result<Option<Ending>, PayError> {
         let mut failures = 0;
@@ -114,6 +115,9 @@ impl<'a> Following<'a> {
             let wait = match answer {
                 Answer::Finished(view) => return Ok(Some(Ending::Finished(view))),
                 Answer::Refused { reason } => return Ok(Some(Ending::Refused { reason })),
+                Answer::NotFound if self.entry.job.ending.is_some() => {
+                    return Ok(self.entry.job.ending.clone());
+                }
                 Answer::NotFound if self.may_offer_payment() => {
                     ask = Ask::CreateJob;
                     continue;
@@ -190,13 +194,6 @@ impl<'a> Following<'a> {
                 .body(order.input.clone().into()),
             _ => request.uri(&order.result_url).body(Bytes::new()),
         }
-    }
-
-    async fn end(&mut self, ending: Ending) -> Result<(), PayError> {
-        let job = &mut self.entry.job;
-        job.ending = Some(self.client.journal.end(job.id, ending).await?);
-        self.hint = job.providers_view().and_then(claimed_transaction).or(self.hint);
-        Ok(())
     }
 
     /// Looks at each ledger, at least once, until the payment is decided or `until`.

@@ -1,21 +1,41 @@
 //! Buy a service with USDC on Stellar: quote, approve, pay once, and get the result even if the
 //! connection or the process dies on the way.
 //!
-//! ```no_run
+//! ```
 //! use serde_json::json;
 //! use stellar_agent_chain::{Keypair, Rpc};
-//! use stellar_agent_payment_client::{Journal, PaymentClient};
+//! use stellar_agent_payment_client::{Journal, Payment, PaymentClient};
 //! use stellar_agent_protocol::{Amount, Network};
 //!
-//! # async fn buy(key: Keypair) -> Result<(), Box<dyn std::error::Error>> {
-//! let rpc = Rpc::new("https://soroban-testnet.stellar.org", Network::Testnet)?;
-//! let client = PaymentClient::new(rpc, Journal::open("journal.sqlite").await?).with_signer(key);
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # use stellar_agent_provider_kit::{Listing, Provider, Service, Settings};
+//! # type Object = serde_json::Map<String, serde_json::Value>;
+//! # let ledger = std::time::Duration::from_millis(50);
+//! # let devnet = stellar_agent_devnet::Devnet::builder().ledger_interval(ledger).channels(1).start().await?;
+//! # let (key, seller) = (Keypair::random(), Keypair::random().account());
+//! # devnet.fund(key.account(), Amount::parse_usdc("1")?).await?;
+//! # devnet.fund(seller, Amount::ZERO).await?;
+//! # let (folder, rpc_url) = (tempfile::tempdir()?, devnet.rpc_url());
+//! # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+//! # let provider_url = format!("http://{}", listener.local_addr()?);
+//! # let echo = Service::new("echo", "Echoes.", "0.01", async |input: Object, _job| Ok(input));
+//! # let settings = Settings::new(Network::Testnet).rpc_url(&rpc_url)
+//! #     .facilitator_url(devnet.facilitator_url()).database(folder.path().join("jobs.sqlite"));
+//! # let provider = Provider::start(settings, Listing::new("Echo", &provider_url, seller).service(echo)).await?;
+//! # tokio::spawn(axum::serve(listener, provider.site()).into_future());
+//! # let journal_path = folder.path().join("journal.sqlite");
+//! let rpc = Rpc::new(rpc_url, Network::Testnet)?;
+//! let client = PaymentClient::new(rpc, Journal::open(journal_path).await?)
+//!     .with_signer(key)
+//!     .development(); // the provider is on this machine
 //!
-//! let quote = client.quote("https://api.example.com", "text-stats", json!({"text": "hi"})).await?;
-//! if quote.terms().price <= Amount::parse_usdc("0.05")? {
-//!     let job = client.pay(quote.approve()).await?;
-//!     println!("{:?}: {:?}", job.payment, job.output());
-//! }
+//! let quote = client.quote(&provider_url, "echo", json!({"text": "hi"})).await?;
+//! assert_eq!(quote.terms().price, Amount::parse_usdc("0.01")?);
+//!
+//! let job = client.pay(quote.approve()).await?;
+//! assert!(matches!(job.payment, Payment::Paid(_)));
+//! assert_eq!(job.output().map(|output| output.get()), Some(r#"{"text":"hi"}"#));
 //! # Ok(())
 //! # }
 //! ```

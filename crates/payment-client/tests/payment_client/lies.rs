@@ -1,0 +1,98 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use stellar_agent_payment_client::{Ending, Job, PayError, Payment};
+use stellar_agent_protocol::{Charged, JobId};
+
+use crate::proxy::Fault;
+use crate::world::{World, output};
+
+/// The view of a finished job, passed off as the view of job `id`.
+fn view_as(job: &Job, id: JobId) -> Value {
+    let mut view = json!(job.view().unwrap());
+    view["jobId"] = json!(id);
+    view
+}
+
+#[tokio::test]
+async fn another_jobs_transaction_does_not_make_this_one_paid() {
+    let world = World::start().await;
+    let first = world.buy("upfront", "same").await;
+    let client = world.client().await;
+    let id = client.sign(world.approve("upfront", "same").await.1).await.unwrap();
+    world.ever_after(Fault::Invent(200, view_as(&first, id)));
+    world.expire(id).await;
+
+    let job = client.recover(id).await.unwrap();
+    let view = job.view().unwrap();
+    assert_eq!((job.payment, view.charged, view.payment), (Payment::NotCharged, Charged::No, None));
+    world.assert_totals(2, 1);
+}
+
+#[tokio::test]
+async fn not_charged_after_settling_is_shown_as_paid() {
+    let world = World::start().await;
+    world.ever_after(Fault::EditBody(Arc::new(|view| {
+        view["charged"] = false.into();
+        view["payment"] = Value::Null;
+    })));
+    let job = world.buy("upfront", "fail").await;
+    world.assert_paid(&job);
+    assert_eq!(job.view().unwrap().charged, Charged::Yes);
+}
+
+#[tokio::test]
+async fn a_second_402_gets_no_second_signature_and_no_second_offer() {
+    let world = World::start().await;
+    world.on_job([Fault::Answer(402)]);
+    let job = world.buy("upfront", "").await;
+    assert!(matches!((&job.ending, job.payment), (Some(Ending::Refused { .. }), Payment::Pending)));
+    let job = world.client().await.recover(job.id).await.unwrap();
+    assert!(matches!(job.ending, Some(Ending::Refused { .. })));
+    assert_eq!(world.proxy.payments.lock().len(), 1);
+    world.assert_totals(1, 0);
+}
+
+#[tokio::test]
+async fn a_402_after_settling_is_shown_as_paid_and_the_result_can_still_be_collected() {
+    let world = World::start().await;
+    world.on_job([Fault::Replace(402), Fault::Answer(404)]);
+    let job = world.buy("upfront", "mine").await;
+    assert!(matches!(job.ending, Some(Ending::Refused { .. })));
+    world.assert_paid(&job);
+    assert_eq!(output(&world.client().await.recover(job.id).await.unwrap())["text"], "mine");
+
+    world.on_job([Fault::Replace(402)]);
+    assert_eq!(output(&world.buy("upfront", "at once").await)["text"], "at once");
+    world.assert_totals(2, 2);
+}
+
+#[tokio::test]
+async fn an_endless_202_ends_with_the_clients_patience_or_the_payments_life() {
+    let world = World::start().await;
+    let (template, client) = (world.buy("upfront", "").await, world.client().await);
+    let id = client.sign(world.approve("upfront", "").await.1).await.unwrap();
+    let mut running = view_as(&template, id);
+    running["status"] = "running".into();
+    world.ever_after(Fault::Invent(202, running));
+
+    let asked_before = world.proxy.tokens.lock().len();
+    let error = client.clone().with_patience(Duration::from_millis(1900)).recover(id).await;
+    assert!(matches!(error, Err(PayError::Unfinished { job, .. }) if job == id), "{error:?}");
+    assert!(world.proxy.tokens.lock().len() - asked_before <= 2, "faster than Retry-After");
+
+    world.expire(id).await;
+    let job = client.recover(id).await.unwrap();
+    assert!(matches!((&job.ending, job.payment), (Some(Ending::Lapsed), Payment::NotCharged)));
+    world.assert_totals(2, 1);
+}
+
+#[tokio::test]
+async fn another_jobs_view_is_not_taken_for_this_ones() {
+    let world = World::start().await;
+    let first = world.buy("upfront", "theirs").await;
+    world.on_job([Fault::Invent(200, view_as(&first, first.id))]);
+    assert_eq!(output(&world.buy("upfront", "ours").await)["text"], "ours");
+    world.assert_totals(2, 2);
+}
