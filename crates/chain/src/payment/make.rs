@@ -124,7 +124,8 @@ fn carrier(
         source_account: muxed_account(NOBODY),
         fee: BASE_FEE,
         seq_num: xdr::SequenceNumber(1),
-        cond: xdr::Preconditions::None,
+        // Zero means unbounded. With no bounds at all, the official facilitator throws.
+        cond: xdr::Preconditions::Time(xdr::TimeBounds { min_time: 0.into(), max_time: 0.into() }),
         memo: xdr::Memo::None,
         operations: list([operation::invoke_contract(transfer.call(), auth)]),
         ext: xdr::TransactionExt::V0,
