@@ -1,1 +1,0 @@
-//! A real paid call on a local Stellar network.
