@@ -14,7 +14,7 @@ use crate::Digest;
 /// The canonical bytes of `value`. As RFC 8785 says, every number is written as the nearest
 /// double. Fails only on nesting deeper than [`MAX_DEPTH`].
 pub fn canonical(value: &Value) -> Result<Vec<u8>, JsonError> {
-    let mut writer = Writer { out: Vec::new(), safe_numbers_only: false };
+    let mut writer = Writer { out: Vec::new(), distinct_numbers_only: false };
     writer.value(value, 0)?;
     Ok(writer.out)
 }
@@ -28,9 +28,10 @@ pub fn canonical_hash(value: &Value) -> Result<Digest, JsonError> {
 /// What a job id is tied to (§5.3): the SHA-256 of the canonical `{"input": …, "service": …}`.
 ///
 /// Refuses a number beyond ±[`MAX_SAFE_INTEGER`](super::MAX_SAFE_INTEGER), which would share its
-/// hash with its neighbours. The error's pointer starts at `input`.
+/// hash with its neighbours, unless it is a float of at most 15 significant digits. The error's
+/// pointer starts at `input`.
 pub fn binding_hash(service: &str, input: &Value) -> Result<Digest, JsonError> {
-    let mut writer = Writer { out: Sha256::new(), safe_numbers_only: true };
+    let mut writer = Writer { out: Sha256::new(), distinct_numbers_only: true };
     writer.raw(br#"{"input":"#);
     writer.value(input, 0)?;
     writer.raw(br#","service":"#);
@@ -43,7 +44,7 @@ const IN_MEMORY: &str = "writing a JSON scalar to memory does not fail";
 
 struct Writer<W> {
     out: W,
-    safe_numbers_only: bool,
+    distinct_numbers_only: bool,
 }
 
 impl<W: Write> Writer<W> {
@@ -86,7 +87,7 @@ impl<W: Write> Writer<W> {
                 }
                 self.raw(b"}");
             }
-            Value::Number(value) if self.safe_numbers_only && !number::is_safe(value) => {
+            Value::Number(value) if self.distinct_numbers_only && !number::is_distinct(value) => {
                 return Err(JsonErrorKind::NumberTooLarge.into());
             }
             Value::Number(value) if value.is_f64() || !number::is_safe(value) => {

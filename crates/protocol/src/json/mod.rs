@@ -52,9 +52,10 @@ pub enum JsonErrorKind {
     /// Nested deeper than [`MAX_DEPTH`].
     #[error("arrays and objects nest more than {MAX_DEPTH} deep")]
     TooDeep,
-    /// A number beyond ±[`MAX_SAFE_INTEGER`].
+    /// A number beyond ±[`MAX_SAFE_INTEGER`], other than a float of at most 15 significant digits.
     #[error(
-        "numbers beyond ±{MAX_SAFE_INTEGER} do not travel exactly in JSON; send this one as a string"
+        "beyond ±{MAX_SAFE_INTEGER}, only a float of up to 15 digits (such as 6.02e23) travels \
+         exactly in JSON; send this number as a string"
     )]
     NumberTooLarge,
     /// A number with digits that a double cannot hold.

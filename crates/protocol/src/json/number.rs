@@ -6,15 +6,30 @@ use super::{JsonErrorKind, MAX_SAFE_INTEGER};
 
 /// Enough significant digits to name any double, and what `%.17g` prints.
 const MAX_DIGITS: usize = 17;
+/// Two decimals of this many significant digits never share a normal double.
+const SURE_DIGITS: usize = f64::DIGITS as usize;
 
 pub(super) fn is_safe(number: &Number) -> bool {
     number.as_f64().is_some_and(|value| value.abs() <= MAX_SAFE_INTEGER as f64)
 }
 
-/// The number that `literal` was read as, if that is what its sender meant. A whole number
-/// becomes an integer, however it was written.
+/// Whether no other number that an input may hold shares this one's canonical form. Past the safe
+/// integers that is so for a float of few digits, such as `6.02e23`; more digits are the mark of
+/// an integer that some reader has rounded.
+pub(super) fn is_distinct(number: &Number) -> bool {
+    let is_short = |value: f64| digits(format!("{value:e}").as_bytes()).count() <= SURE_DIGITS;
+    is_safe(number) || (number.is_f64() && number.as_f64().is_some_and(is_short))
+}
+
+/// The number that `literal` was read as, if that is what its sender meant. A safe whole
+/// number becomes an integer, however it was written.
 pub(super) fn exact(literal: &[u8], value: f64) -> Result<Number, JsonErrorKind> {
-    let number = Number::from_f64(value).filter(is_safe).ok_or(JsonErrorKind::NumberTooLarge)?;
+    let number = Number::from_f64(value).ok_or(JsonErrorKind::NumberTooLarge)?;
+    if !is_safe(&number) {
+        let is_float = literal.iter().any(|byte| matches!(byte, b'.' | b'e' | b'E'));
+        let is_kept = is_float && digits(literal).count() <= SURE_DIGITS;
+        return is_kept.then_some(number).ok_or(JsonErrorKind::NumberTooLarge);
+    }
     if !is_spelling_of(literal, value) {
         return Err(JsonErrorKind::NumberTooPrecise);
     }
@@ -28,7 +43,7 @@ fn is_spelling_of(literal: &[u8], value: f64) -> bool {
     let has_same_digits = |printed: String| digits(printed.as_bytes()).eq(digits(literal));
     match digits(literal).count() {
         0 => true,
-        count if count <= f64::DIGITS as usize && value.is_normal() => true,
+        count if count <= SURE_DIGITS && value.is_normal() => true,
         count if count <= MAX_DIGITS => {
             has_same_digits(format!("{value:e}"))
                 || has_same_digits(format!("{value:.*e}", count - 1))

@@ -19,9 +19,9 @@ pub fn parse(bytes: &[u8]) -> Result<Value, JsonError> {
 
 /// Reads a job's input: as [`parse`], and every number is kept unchanged or refused.
 ///
-/// `0.1`, `1.50` and `0.10000000000000001` (how `%.17g` prints 0.1) are accepted. `60.0` and `6e1`
-/// become the integer 60. `9007199254740993`, `1e30`, `1e-400` and `0.1234567890123456789` are
-/// refused.
+/// `0.1`, `1.50`, `6.02e23` and `0.10000000000000001` (how `%.17g` prints 0.1) are accepted. `60.0`
+/// and `6e1` become the integer 60. `9007199254740993`, `1e400`, `1e-400` and
+/// `0.1234567890123456789` are refused.
 pub fn parse_exact(bytes: &[u8]) -> Result<Value, JsonError> {
     read(bytes, true)
 }

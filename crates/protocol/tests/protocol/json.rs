@@ -26,11 +26,23 @@ fn any_safe_double_is_accepted_as_programs_print_it() {
 
 #[test]
 fn a_built_input_cannot_share_a_hash_through_rounding() {
-    for number in [json!(1_u64 << 53), json!(i64::MIN), json!(1e30)] {
+    for number in [json!(1_u64 << 53), json!(i64::MIN), json!(2_f64.powi(64))] {
         let error = binding_hash("s", &json!({ "a/b": [0, number] })).unwrap_err();
         assert!(error.is_inexact_number());
         assert_eq!(error.pointer(), "/a~1b/1");
     }
+}
+
+#[test]
+fn large_floats_of_few_digits_arrive_unchanged_with_hashes_of_their_own() {
+    let literals = ["6.02e23", "6.02000000000001e23", "-6.02e23", "1e16", "1.79769313486231e308"];
+    let hashes = literals.map(|literal| {
+        let input = json::parse_exact(literal.as_bytes()).expect(literal);
+        assert_eq!(input.as_f64(), literal.parse().ok());
+        assert_eq!(json::parse_exact(input.to_string().as_bytes()).unwrap(), input);
+        binding_hash("s", &input).unwrap()
+    });
+    assert_eq!(std::collections::HashSet::from(hashes).len(), literals.len());
 }
 
 #[test]
