@@ -12,8 +12,6 @@ use super::{PaymentFate, PaymentQuery, Uncertainty};
 /// How far before `since_ledger` to search, in case whoever saw the payment unspent was lagging:
 /// six times the longest life that a payment has on a public network.
 const LOOK_BACK_LEDGERS: u32 = 360;
-/// The longest life that a payment has anywhere: five minutes of the fastest ledgers.
-const LONGEST_LIFE_LEDGERS: u32 = 6000;
 /// No transaction is in a chain's first ledger.
 const FIRST_USABLE_LEDGER: u32 = 2;
 
@@ -68,11 +66,9 @@ pub(super) fn decide(query: &PaymentQuery, nonce: &NonceReading, spends: &[Spend
     // One ledger of margin, for nodes that judge an entry's life by the ledger to come.
     let last = last_unvouched.saturating_add(1).saturating_sub(nonce.min_life).min(expiry);
 
-    // A `since_ledger` past the expiry says nothing of the payment's life.
-    let unspent_at = match query.since_ledger {
-        since if since < expiry => since,
-        _ => expiry.saturating_sub(LONGEST_LIFE_LEDGERS),
-    };
+    // A `since_ledger` past the expiry says nothing of the payment's life, and a signature does
+    // not say when it was made.
+    let unspent_at = if query.since_ledger < expiry { query.since_ledger } else { 0 };
     let first = unspent_at.saturating_sub(LOOK_BACK_LEDGERS).max(FIRST_USABLE_LEDGER);
     if first > last {
         return Step::Decided(PaymentFate::Unpaid);
@@ -149,7 +145,7 @@ mod tests {
 
     #[test]
     fn a_late_since_ledger_widens_the_search_to_any_life() {
-        assert_eq!(step(20_000, 20_000, None, &[]), search(3650..=10_010, 4011));
+        assert_eq!(step(20_000, 20_000, None, &[]), search(2..=10_010, 2));
     }
 
     #[test]

@@ -18,8 +18,8 @@ pub struct PaymentQuery {
     /// What was signed.
     pub authorization: Authorization,
     /// A ledger at which it was known to be unspent, such as the latest when it was signed or
-    /// verified. History must reach back to here to prove it unpaid; earlier ledgers are
-    /// searched too.
+    /// verified. History must reach back to here to prove it unpaid; the 360 ledgers before
+    /// are searched too. One at or past the expiry stands for the start of the chain.
     pub since_ledger: u32,
     /// A transaction that somebody claims made it. A true hint saves requests, and a false one
     /// changes nothing.

@@ -255,6 +255,18 @@ async fn the_search_goes_on_past_an_empty_page_of_events() {
 }
 
 #[tokio::test]
+async fn a_payment_that_landed_long_before_its_expiry_is_never_called_unpaid() {
+    let world = forgetful().await;
+    let payment = Authorization { expiration_ledger: 6500, ..world.authorization(1) };
+    let hash = world.land(&payment).await;
+    let now = world.devnet.close_ledgers(6540);
+    assert_paid_by(find_payment(&world.rpc, &payment, now, None).await.unwrap(), hash);
+    world.devnet.faults().history(6400);
+    let fate = find_payment(&world.rpc, &payment, now, None).await.unwrap();
+    assert_eq!(fate, Unknown(Uncertainty::HistoryGone));
+}
+
+#[tokio::test]
 async fn a_lagging_or_absent_node_never_says_unpaid() {
     let world = World::by_hand().await;
     let payment = world.authorization(1);
