@@ -17,6 +17,11 @@ const ROUGH_UNDER: Duration = Duration::from_secs(4);
 const TIMED_AFTER_LEDGERS: u32 = 3;
 /// Sightings kept for that timing: under three minutes of a public network.
 const SIGHTINGS_KEPT: usize = 32;
+/// Public networks average five to six seconds. A history slower than this holds a halt, and
+/// payments signed at its pace would expire at once.
+const SLOWEST_MEAN: Duration = Duration::from_secs(8);
+/// A gap this long between two sightings is a halt or an outage, and our timing starts afresh.
+const HALT: Duration = Duration::from_secs(60);
 
 const SHORTEST_POLL: Duration = Duration::from_millis(10);
 const LONGEST_POLL: Duration = Duration::from_secs(5);
@@ -82,7 +87,9 @@ impl Pace {
         }
         let is_new = sequence > self.latest.sequence;
         if is_new {
-            if self.sightings.len() == SIGHTINGS_KEPT {
+            if between(self.latest.closed_at, closed_at) > HALT {
+                self.sightings.clear();
+            } else if self.sightings.len() == SIGHTINGS_KEPT {
                 self.sightings.pop_front();
             }
             self.sightings.push_back(Sighting { sequence, closed_at, seen: now });
@@ -108,7 +115,8 @@ impl Pace {
 
     /// Whether watching the chain for a moment would sharpen the interval.
     pub(super) fn is_rough(&self) -> bool {
-        between(self.origin.1, self.latest.closed_at) < ROUGH_UNDER && self.timed().is_none()
+        let is_young = between(self.origin.1, self.latest.closed_at) < ROUGH_UNDER;
+        (is_young || self.mean().is_none()) && self.timed().is_none()
     }
 
     pub(super) fn next_poll(&self, awaited: bool) -> Instant {
@@ -132,15 +140,21 @@ impl Pace {
 
     fn is_proven(&self) -> bool {
         self.latest.sequence.saturating_sub(self.origin.0) >= PROVEN_AFTER_LEDGERS
+            && self.mean().or(self.timed()).is_some()
     }
 
     /// The shorter of the two measures, since a halt inflates either and nothing deflates them.
     fn measure(&self) -> Duration {
+        let cap = (!self.is_proven()).then_some(UNPROVEN_INTERVAL);
+        let shortest = [self.mean(), self.timed(), cap].into_iter().flatten().min();
+        shortest.unwrap_or(UNPROVEN_INTERVAL).max(FASTEST_INTERVAL)
+    }
+
+    /// The interval over the whole history, if that can be believed.
+    fn mean(&self) -> Option<Duration> {
         let ledgers = self.latest.sequence.saturating_sub(self.origin.0);
         let span = between(self.origin.1, self.latest.closed_at) + Duration::from_secs(1);
-        let cap = (!self.is_proven()).then_some(UNPROVEN_INTERVAL);
-        let shortest = [span.checked_div(ledgers), self.timed(), cap].into_iter().flatten().min();
-        shortest.unwrap_or(UNPROVEN_INTERVAL).max(FASTEST_INTERVAL)
+        span.checked_div(ledgers).filter(|mean| *mean <= SLOWEST_MEAN)
     }
 
     /// The interval by our own watch. It is held to what the close times allow, because a node
@@ -237,6 +251,25 @@ mod tests {
     fn a_young_chain_is_never_taken_for_a_public_one() {
         assert_eq!(Chain::new(5000).pace(0).latest().interval, UNPROVEN_INTERVAL);
         assert_eq!(Chain::new(60_000).pace(600_000).latest().interval, UNPROVEN_INTERVAL);
+    }
+
+    #[test]
+    fn a_halt_is_not_taken_for_the_chains_pace() {
+        let chain = Chain::new(1000);
+        let after_halt = |ms| {
+            let latest_ledger = chain.history(ms).latest_ledger;
+            History { latest_ledger, ..chain.history(8 * HOUR + ms) }
+        };
+        let mut old = chain.pace(90_000);
+        chain.follow(&mut old, 100_000, false);
+        let fresh = Pace::new(&after_halt(101_000), chain.at(8 * HOUR + 101_000));
+        for mut pace in [old, fresh] {
+            for ms in (101_000..106_000).step_by(1000) {
+                pace.answered(&after_halt(ms), chain.at(8 * HOUR + ms));
+                assert!(pace.latest().interval <= UNPROVEN_INTERVAL);
+            }
+            assert_eq!(pace.latest().interval, Duration::from_secs(1));
+        }
     }
 
     #[test]
