@@ -105,9 +105,17 @@ pub enum PayError {
         /// Its network.
         network: Network,
     },
-    /// The RPC URL is wrong, or serves another network.
-    #[error(transparent)]
-    Rpc(#[from] RpcError),
+    /// The RPC node turns us away, or serves another network. The job may have been paid.
+    #[error(
+        "cannot check job {job} on the chain; recover it through a working RPC node, and do not \
+         pay again"
+    )]
+    Rpc {
+        /// The job.
+        job: JobId,
+        /// What went wrong.
+        source: RpcError,
+    },
     /// The journal could not be read or written.
     #[error("the journal failed; once it works, recover its unfinished jobs")]
     Journal(#[from] DatabaseError),

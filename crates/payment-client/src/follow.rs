@@ -229,7 +229,7 @@ impl<'a> Following<'a> {
                 self.report(Progress::ChainUnavailable(&error));
                 return Ok(None);
             }
-            Err(error) => return Err(error.into()),
+            Err(source) => return Err(PayError::Rpc { job: self.entry.job.id, source }),
         };
         let id = self.entry.job.id;
         self.entry.job.payment = match fate {

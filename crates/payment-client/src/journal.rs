@@ -31,7 +31,8 @@ const MIGRATIONS: Migrations = Migrations {
             request TEXT NOT NULL
         ) STRICT;
         CREATE INDEX unfinished_purchases ON purchases (number)
-            WHERE payment = 'pending' OR ending IS NULL;
+            WHERE payment = 'pending' OR ending IS NULL
+                OR (payment = 'paid' AND ending = 'refused');
         CREATE TRIGGER one_signature BEFORE UPDATE OF signed_payment ON purchases
             WHEN old.signed_payment IS NOT NULL
             BEGIN SELECT raise(ABORT, 'a job is signed once'); END;
@@ -88,12 +89,14 @@ impl Journal {
         self.0.read(move |tx| tx.all(&sql, params![limit], read_job)).await
     }
 
-    /// The jobs that lack an ending or the chain's word on their payment, oldest first. These are
-    /// the ones to [`recover`](crate::PaymentClient::recover).
+    /// The jobs that lack an ending or the chain's word on their payment, and those that were
+    /// paid although refused, oldest first. These are the ones to
+    /// [`recover`](crate::PaymentClient::recover).
     pub async fn unfinished(&self) -> Result<Vec<Job>, DatabaseError> {
         let sql = format!(
             "SELECT {JOB_COLUMNS} FROM purchases INDEXED BY unfinished_purchases \
-             WHERE payment = 'pending' OR ending IS NULL ORDER BY number"
+             WHERE payment = 'pending' OR ending IS NULL \
+             OR (payment = 'paid' AND ending = 'refused') ORDER BY number"
         );
         self.0.read(move |tx| tx.all(&sql, params![], read_job)).await
     }

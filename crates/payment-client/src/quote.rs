@@ -10,6 +10,7 @@ use stellar_agent_protocol::{InputError, JobId, binding_hash, challenge, header}
 use stellar_agent_transport::http::header::{ACCEPT, CONTENT_TYPE};
 use stellar_agent_transport::http::{Request, Response, StatusCode};
 use stellar_agent_transport::{Bytes, Limits};
+use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::{Instant, sleep};
 use url::Url;
 
@@ -92,7 +93,8 @@ impl PaymentClient {
         if response.status() != StatusCode::OK || !is_json(&response) {
             return Err(QuoteError::NotAManifest(response.status().as_u16()));
         }
-        let manifest = Manifest::read(response.body(), &url, self.mode);
+        let (source, mode) = (url.clone(), self.mode);
+        let manifest = off_runtime(move || Manifest::read(response.body(), &source, mode)).await;
         Ok(Offer { manifest: manifest.map_err(QuoteError::InvalidManifest)?, url })
     }
 
@@ -118,7 +120,9 @@ impl PaymentClient {
             name: service.to_owned(),
             offered: manifest.services.iter().map(|service| service.name.clone()).collect(),
         })?;
-        let input = checked_input(service, &input).map_err(QuoteError::InvalidInput)?;
+        let wanted = service.clone();
+        let input = off_runtime(move || checked_input(&wanted, &input)).await;
+        let input = input.map_err(QuoteError::InvalidInput)?;
 
         let create_url = manifest.create_job_url(&service.name);
         let response = self.ask_unpaid(&create_url, &input).await?;
@@ -172,6 +176,16 @@ impl PaymentClient {
     }
 }
 
+/// A stranger's schema can take seconds to check, which must not hold up other jobs' payments.
+async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and will drop this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
 fn manifest_url(text: &str, mode: Mode) -> Option<String> {
     let mut url = Url::parse(text).ok()?;
     if url.path() == "/" && url.query().is_none() {
@@ -194,7 +208,8 @@ fn checked_input(service: &Service, input: &Value) -> Result<String, Vec<InputEr
     if text.len() > limit {
         return Err(at("", format!("{} bytes, but the service takes {limit}", text.len())));
     }
-    binding_hash(&service.name, input).map_err(|error| at(error.pointer(), error.to_string()))?;
+    binding_hash(&service.name, input)
+        .map_err(|error| at(error.pointer(), error.kind().to_string()))?;
     let schema = Schema::compile(&service.input_schema);
     schema.map_err(|error| at("", format!("its schema is unusable: {error}")))?.validate(input)?;
     Ok(text)

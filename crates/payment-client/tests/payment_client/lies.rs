@@ -61,7 +61,10 @@ async fn a_402_after_settling_is_shown_as_paid_and_the_result_can_still_be_colle
     let job = world.buy("upfront", "mine").await;
     assert!(matches!(job.ending, Some(Ending::Refused { .. })));
     world.assert_paid(&job);
+    let journal = world.journal().await;
+    assert_eq!(journal.unfinished().await.unwrap().first().map(|job| job.id), Some(job.id));
     assert_eq!(output(&world.client().await.recover(job.id).await.unwrap())["text"], "mine");
+    assert!(journal.unfinished().await.unwrap().is_empty());
 
     world.on_job([Fault::Replace(402)]);
     assert_eq!(output(&world.buy("upfront", "at once").await)["text"], "at once");

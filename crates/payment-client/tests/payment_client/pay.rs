@@ -8,7 +8,7 @@ use stellar_agent_protocol::{Amount, Charged, JobStatus};
 use stellar_agent_transport::Causes;
 
 use crate::proxy::Fault;
-use crate::world::{World, output};
+use crate::world::{World, largest_output, output};
 
 #[tokio::test]
 async fn both_kinds_of_charge_are_paid_once_and_confirmed_on_the_chain() {
@@ -109,4 +109,24 @@ async fn the_journal_is_for_its_owner_alone() {
         let file = world.journal_path().with_extension(suffix);
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     }
+}
+
+#[tokio::test]
+async fn the_largest_output_is_read_from_the_provider_and_again_from_the_journal() {
+    let world = World::start().await;
+    let job = world.buy("largest", "").await;
+    let stored = world.journal().await.job(job.id).await.unwrap().unwrap();
+    assert!(output(&job) == largest_output() && output(&stored) == largest_output());
+}
+
+#[tokio::test]
+async fn a_payment_has_time_to_land_on_a_chain_that_stood_still_overnight() {
+    let world = World::start().await;
+    world.devnet.close_ledgers(30);
+    world.devnet.advance_time(std::time::Duration::from_secs(8 * 3600));
+    let (client, (_, approved)) = (world.client().await, world.approve("on-success", "").await);
+    let resumed_at = world.devnet.close_ledgers(1);
+    let id = client.sign(approved).await.unwrap();
+    let job = client.journal().job(id).await.unwrap().unwrap();
+    assert!(job.authorization.expiration_ledger >= resumed_at + 10);
 }

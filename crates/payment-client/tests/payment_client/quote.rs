@@ -37,7 +37,10 @@ async fn bad_input_is_refused_before_the_provider_sees_it() {
         assert_eq!(errors[0].pointer, pointer);
     }
     let error = client.quote_offer(&offer, "other", json!({})).await.unwrap_err();
-    assert!(error.to_string().ends_with("it offers: upfront, on-success, gated"), "{error}");
+    assert!(
+        error.to_string().ends_with("it offers: upfront, on-success, gated, largest"),
+        "{error}"
+    );
     assert_eq!(world.proxy.on_quote.lock().len(), 1);
 }
 
@@ -74,4 +77,21 @@ async fn this_machine_and_other_networks_are_off_limits_by_default() {
     assert!(matches!(quote, Err(QuoteError::WrongNetwork { .. })));
     let missing = client.offer(&format!("{}/nothing.json", world.url)).await;
     assert!(matches!(missing, Err(QuoteError::NotAManifest(404))));
+}
+
+#[test]
+fn a_providers_schema_is_checked_off_the_runtime() {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.max_blocking_threads(1).enable_all().build().unwrap().block_on(async {
+        let world = World::start().await;
+        let client = world.client().await;
+        let offer = client.offer(&world.url).await.unwrap();
+        let (release, held) = std::sync::mpsc::channel::<()>();
+        tokio::task::spawn_blocking(move || held.recv());
+
+        let mut quote = Box::pin(client.quote_offer(&offer, "upfront", json!({"text": 5})));
+        assert!(futures_util::FutureExt::now_or_never(&mut quote).is_none());
+        drop(release);
+        assert!(matches!(quote.await, Err(QuoteError::InvalidInput(_))));
+    });
 }

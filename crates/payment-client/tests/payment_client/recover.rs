@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
-use stellar_agent_chain::{PaymentSigner, SignerError, async_trait, xdr};
-use stellar_agent_payment_client::{Ending, PayError, Payment, Progress};
+use stellar_agent_chain::{PaymentSigner, Rpc, SignerError, async_trait, xdr};
+use stellar_agent_payment_client::{Ending, PayError, Payment, PaymentClient, Progress};
 use stellar_agent_protocol::{Address, JobId};
 use tokio::sync::Notify;
 
 use crate::proxy::Fault;
-use crate::world::{World, output};
+use crate::world::{NETWORK, World, output};
 
 #[tokio::test]
 async fn a_lost_response_is_recovered_by_a_fresh_client_with_one_transfer() {
@@ -113,4 +113,19 @@ async fn a_result_is_kept_but_not_called_paid_while_the_node_is_away() {
         world.devnet.faults().clear();
     };
     world.assert_paid(&tokio::join!(client.recover(id), node_returns).0.unwrap());
+}
+
+#[tokio::test]
+async fn an_rpc_node_that_turns_us_away_after_paying_names_the_job_to_recover() {
+    let world = World::start().await;
+    let id = world.client().await.sign(world.approve("upfront", "kept").await.1).await.unwrap();
+    let no_node = Rpc::new(format!("{}/rpc", world.url), NETWORK).unwrap();
+    let client = PaymentClient::new(no_node, world.journal().await).development();
+    let error = client.recover(id).await.unwrap_err();
+    assert!(matches!(error, PayError::Rpc { job, .. } if job == id), "{error:?}");
+
+    let job = world.client().await.recover(id).await.unwrap();
+    assert_eq!(output(&job)["text"], "kept");
+    world.assert_paid(&job);
+    world.assert_totals(1, 1);
 }

@@ -9,6 +9,7 @@ use stellar_agent_chain::{Keypair, PaymentSigner, Rpc, SignerError, async_trait,
 use stellar_agent_database::Location;
 use stellar_agent_devnet::Devnet;
 use stellar_agent_payment_client::{Approved, Job, Journal, Payment, PaymentClient};
+use stellar_agent_protocol::json::MAX_DEPTH;
 use stellar_agent_protocol::{AccountId, Address, Amount, JobId, Network};
 use stellar_agent_provider_kit::{Listing, Provider, Service, ServiceError, Settings};
 use tempfile::TempDir;
@@ -18,6 +19,16 @@ use crate::proxy::{Fault, Proxy, intercept};
 
 pub const NETWORK: Network = Network::Testnet;
 pub const PRICE: Amount = Amount::from_units(100_000);
+
+/// The provider kit's limit.
+const MAX_OUTPUT_BYTES: usize = 10 << 20;
+
+/// An output as deep and as long as a provider may give.
+pub fn largest_output() -> Value {
+    let deep = (1..MAX_DEPTH).fold(json!(u64::MAX), |inner, _| json!([inner]));
+    let room = MAX_OUTPUT_BYTES - json!({"deep": deep, "long": ""}).to_string().len();
+    json!({"deep": deep, "long": "x".repeat(room)})
+}
 
 #[derive(serde::Deserialize, serde::Serialize, schemars::JsonSchema)]
 struct Text {
@@ -44,7 +55,8 @@ impl PaymentSigner for CountingSigner {
 }
 
 /// A devnet, a funded buyer, and a provider that echoes text, or fails on "fail":
-/// `upfront`, `on-success`, and `gated`, which waits for [`World::gate`].
+/// `upfront`, `on-success`, and `gated`, which waits for [`World::gate`]. `largest` gives
+/// [`largest_output`].
 pub struct World {
     pub devnet: Devnet,
     pub proxy: Arc<Proxy>,
@@ -77,13 +89,17 @@ impl World {
                 Ok(input)
             }
         };
+        let largest = async |_: Text, _job| Ok(largest_output());
+        let largest = Service::new("largest", "Says much.", "0.01", largest)
+            .output_schema(json!({"type": "object"}));
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let second = Duration::from_secs(1);
         let listing = Listing::new("Echo", &url, pay_to)
             .service(Service::new("upfront", "Echoes.", "0.01", echo).max_input_bytes(2000))
             .service(Service::new("on-success", "Echoes.", "0.01", echo).on_success(second))
-            .service(Service::new("gated", "Echoes later.", "0.01", gated).hold(Duration::ZERO));
+            .service(Service::new("gated", "Echoes later.", "0.01", gated).hold(Duration::ZERO))
+            .service(largest);
         let settings = Settings::new(NETWORK)
             .rpc_url(devnet.rpc_url())
             .facilitator_url(devnet.facilitator_url())
