@@ -1,0 +1,65 @@
+//! The project's benchmarks. `bench/README.md` describes their method.
+
+mod http;
+mod load;
+mod machine;
+mod programs;
+mod seller;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::{Parser, Subcommand};
+use stellar_agent_transport::{cli, shutdown_signal};
+use tokio::runtime;
+
+const EXAMPLES: &str = "\
+Examples:
+  stellar-agent-bench seller
+  stellar-agent-bench seller --sellers ours,x402-axum --scenarios paid --rounds 3
+  stellar-agent-bench seller --sellers ours --rounds 1 --seconds 30 --paid-service ./paid-service";
+
+/// Measures this project beside its peers, on loopback. Needs Linux.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES)]
+enum Command {
+    /// 402 answers, paid calls and memory of provider-kit, @x402/hono and x402-axum
+    Seller(seller::Options),
+    #[command(flatten)]
+    Child(Child),
+}
+
+/// Servers that a benchmark starts as processes of their own.
+#[derive(Subcommand)]
+enum Child {
+    #[command(hide = true)]
+    QueueSeller(seller::queue::Options),
+}
+
+fn main() -> ExitCode {
+    cli::exit_code(run(Command::parse()))
+}
+
+fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Seller(options) => measure(seller::run(options)),
+        Command::Child(Child::QueueSeller(options)) => {
+            runtime::Runtime::new()?.block_on(seller::queue::serve(options))
+        }
+    }
+}
+
+/// Runs a benchmark on one thread, which leaves the other cores to what it measures. A signal
+/// drops it, and so kills its children and removes its files.
+fn measure(benchmark: impl Future<Output = Result<()>>) -> Result<()> {
+    if cfg!(debug_assertions) {
+        eprintln!("warning: this is a debug build, so its figures mean little; use --release");
+    }
+    runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        tokio::select! {
+            biased;
+            () = shutdown_signal() => bail!("interrupted"),
+            result = benchmark => result,
+        }
+    })
+}

@@ -1,0 +1,93 @@
+//! Building and starting the programs that are measured.
+
+use std::{
+    fs::{self, File},
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::{Child, Command},
+};
+
+const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+/// Enough to open a large store on a busy machine.
+const START_DEADLINE: Duration = Duration::from_secs(60);
+
+/// Cargo's folder for this workspace's builds.
+pub async fn target_dir() -> Result<PathBuf> {
+    #[derive(Deserialize)]
+    struct Metadata {
+        target_directory: PathBuf,
+    }
+    let mut cargo = tool(env!("CARGO"), ".");
+    let output = cargo.args(["metadata", "--no-deps", "--format-version=1"]).output().await?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(serde_json::from_slice::<Metadata>(&output.stdout)?.target_directory)
+}
+
+/// Builds the release binary `name` of the package in `folder` of the repository.
+pub async fn build(folder: &str, name: &str) -> Result<PathBuf> {
+    let target = target_dir().await?;
+    let mut cargo = tool(env!("CARGO"), folder);
+    cargo.args(["build", "--release", "--locked", "--bin", name, "--target-dir"]).arg(&target);
+    ensure!(cargo.status().await?.success(), "cannot build {name}");
+    Ok(target.join("release").join(name))
+}
+
+/// Installs the pinned npm packages, unless they are there.
+pub async fn install_npm_packages() -> Result<()> {
+    if !Path::new(WORKSPACE).join("interop/node_modules").is_dir() {
+        let mut npm = tool("npm", "interop");
+        npm.args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]).stdout(std::io::stderr());
+        let status = npm.status().await.context("cannot run `npm`; install Node 20.19 or later")?;
+        ensure!(status.success(), "`npm ci` failed in interop/");
+    }
+    Ok(())
+}
+
+fn tool(program: &str, folder: &str) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(Path::new(WORKSPACE).join(folder)).kill_on_drop(true);
+    // Build scripts that watch what `cargo run` sets would otherwise all run again.
+    for (name, _) in std::env::vars_os() {
+        let is_ours = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANI");
+        if name.to_str().is_some_and(is_ours) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+/// A command that inherits no variable, so that none meant for a real network reaches it.
+pub fn isolated(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true);
+    command
+}
+
+/// Starts a server whose first line is `{"listening": URL}`. Its stderr goes to `log`.
+pub async fn serve(mut command: Command, log: &Path) -> Result<(Child, SocketAddr)> {
+    #[derive(Deserialize)]
+    struct Ready {
+        listening: String,
+    }
+    let program = PathBuf::from(command.as_std().get_program());
+    let child = command.stderr(File::create(log)?).spawn();
+    let mut child = child.with_context(|| format!("cannot run {}", program.display()))?;
+    let mut lines = BufReader::new(child.stdout.as_mut().context("stdout is not piped")?).lines();
+    let Ok(Ok(Some(line))) = tokio::time::timeout(START_DEADLINE, lines.next_line()).await else {
+        anyhow::bail!("{} did not start: {}", program.display(), fs::read_to_string(log)?);
+    };
+    Ok((child, address_of(&serde_json::from_str::<Ready>(&line)?.listening)?))
+}
+
+/// The socket address of an origin such as `http://127.0.0.1:40123`.
+pub fn address_of(origin: &str) -> Result<SocketAddr> {
+    Ok(origin.trim_start_matches("http://").parse()?)
+}
