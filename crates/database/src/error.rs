@@ -15,6 +15,9 @@ pub enum DatabaseError {
         #[source]
         cause: Cause,
     },
+    /// The URL is malformed, or the server cannot be reached or refuses the login.
+    #[error("cannot connect to PostgreSQL; check the server and its URL (DATABASE_URL)")]
+    Connect(#[source] Cause),
     /// A later release has already migrated the database.
     #[error(
         "the {component} tables are at version {found}, but this program knows versions up to \
@@ -38,8 +41,12 @@ pub enum DatabaseError {
 
 impl DatabaseError {
     pub(crate) fn failed(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
-        Self::Failed(cause.into().into())
+        Self::Failed(shared(cause))
     }
+}
+
+pub(crate) fn shared(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Cause {
+    cause.into().into()
 }
 
 impl From<rusqlite::Error> for DatabaseError {

@@ -25,7 +25,11 @@
 mod error;
 mod location;
 mod migrate;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod sqlite;
+#[cfg(feature = "testing")]
+mod testing;
 mod transaction;
 mod value;
 
@@ -42,6 +46,8 @@ pub struct Database(Backend);
 #[derive(Clone)]
 enum Backend {
     Sqlite(sqlite::Sqlite),
+    #[cfg(feature = "postgres")]
+    Postgres(postgres::Postgres),
 }
 
 impl Database {
@@ -52,6 +58,13 @@ impl Database {
         let database = Self(match location {
             Location::Memory => Backend::Sqlite(sqlite::Sqlite::in_memory()?),
             Location::File(path) => Backend::Sqlite(sqlite::Sqlite::open(path.clone()).await?),
+            #[cfg(feature = "postgres")]
+            Location::Url(url) => Backend::Postgres(postgres::Postgres::connect(url).await?),
+            #[cfg(not(feature = "postgres"))]
+            Location::Url(_) => {
+                let cause = "this program was built without the `postgres` feature";
+                return Err(DatabaseError::Connect(error::shared(cause)));
+            }
         });
         database.migrate(migrations).await?;
         Ok(database)
@@ -65,8 +78,8 @@ impl Database {
 
     /// Runs `work` atomically and returns once it is durable.
     ///
-    /// Once polled, the write goes ahead even if this future is dropped. An error from the commit
-    /// itself leaves it unknown whether the change was kept.
+    /// If this future is dropped, or the commit itself fails, it is unknown whether the change
+    /// was kept.
     pub async fn write<T, E, F>(&self, work: F) -> Result<T, E>
     where
         F: FnOnce(&Transaction<'_>) -> Result<T, E> + Send + 'static,
@@ -75,10 +88,13 @@ impl Database {
     {
         match &self.0 {
             Backend::Sqlite(sqlite) => sqlite.write(work).await,
+            #[cfg(feature = "postgres")]
+            Backend::Postgres(postgres) => Box::pin(postgres.write(work)).await,
         }
     }
 
-    /// Runs `work`, which sees every write that returned before this call.
+    /// Runs `work`, which sees every write that returned before this call. On PostgreSQL, each of
+    /// its statements also sees what was committed since the one before.
     pub async fn read<T, E, F>(&self, work: F) -> Result<T, E>
     where
         F: FnOnce(&Transaction<'_>) -> Result<T, E> + Send + 'static,
@@ -87,15 +103,20 @@ impl Database {
     {
         match &self.0 {
             Backend::Sqlite(sqlite) => sqlite.read(work).await,
+            #[cfg(feature = "postgres")]
+            Backend::Postgres(postgres) => Box::pin(postgres.read(work)).await,
         }
     }
 
     /// Empties SQLite's write-ahead log, the last place where deleted data lingers.
     ///
-    /// Returns `false` if a reader was in the way; try again later.
+    /// Returns `false` if a reader was in the way; try again later. PostgreSQL reclaims deleted
+    /// rows when it vacuums, so there this does nothing.
     pub async fn scrub(&self) -> Result<bool, DatabaseError> {
         match &self.0 {
             Backend::Sqlite(sqlite) => sqlite.scrub().await,
+            #[cfg(feature = "postgres")]
+            Backend::Postgres(_) => Ok(true),
         }
     }
 }

@@ -6,8 +6,19 @@ use tokio::task::JoinSet;
 
 const FIRST: &str = "CREATE TABLE notes (seq INTEGER PRIMARY KEY, body TEXT NOT NULL UNIQUE)";
 const SECOND: &str = "ALTER TABLE notes ADD COLUMN author TEXT NOT NULL DEFAULT 'nobody'";
-const V1: Migrations = Migrations { component: "notes", sqlite: &[FIRST], postgres: &[] };
-const V2: Migrations = Migrations { sqlite: &[FIRST, SECOND], ..V1 };
+const FIRST_ON_POSTGRES: &str =
+    "CREATE TABLE notes (seq BIGSERIAL PRIMARY KEY, body TEXT NOT NULL UNIQUE)";
+const V1: Migrations =
+    Migrations { component: "notes", sqlite: &[FIRST], postgres: &[FIRST_ON_POSTGRES] };
+const V2: Migrations =
+    Migrations { sqlite: &[FIRST, SECOND], postgres: &[FIRST_ON_POSTGRES, SECOND], ..V1 };
+
+/// On PostgreSQL if `TEST_DATABASE_URL` is set.
+async fn new_database() -> (tempfile::TempDir, Location) {
+    let folder = tempfile::tempdir().unwrap();
+    let location = Location::for_test(&folder.path().join("notes.sqlite")).await.unwrap();
+    (folder, location)
+}
 
 fn new_file() -> (tempfile::TempDir, Location) {
     let folder = tempfile::tempdir().unwrap();
@@ -27,7 +38,7 @@ async fn bodies(database: &Database) -> Vec<String> {
 
 #[tokio::test]
 async fn a_failed_or_panicking_write_spoils_none_that_share_its_commit() {
-    let (_folder, location) = new_file();
+    let (_folder, location) = new_database().await;
     let database = Database::open(&location, &V1).await.unwrap();
     let mut writes = JoinSet::new();
     for n in 0..30 {
@@ -50,8 +61,8 @@ async fn a_failed_or_panicking_write_spoils_none_that_share_its_commit() {
 }
 
 #[tokio::test]
-async fn handles_that_open_one_file_at_once_agree_on_a_unique_key() {
-    let (_folder, location) = new_file();
+async fn handles_that_open_one_database_at_once_agree_on_a_unique_key() {
+    let (_folder, location) = new_database().await;
     let mut handles = JoinSet::new();
     for _ in 0..8 {
         let location = location.clone();
@@ -64,7 +75,7 @@ async fn handles_that_open_one_file_at_once_agree_on_a_unique_key() {
 
 #[tokio::test]
 async fn migrations_keep_data_and_an_older_program_is_refused() {
-    let (_folder, location) = new_file();
+    let (_folder, location) = new_database().await;
     add(&Database::open(&location, &V1).await.unwrap(), "kept".into()).await.unwrap();
 
     let upgraded = Database::open(&location, &V2).await.unwrap();
@@ -132,4 +143,48 @@ async fn only_the_owner_can_read_the_files() {
         .map(|file| file.unwrap().metadata().unwrap().permissions().mode() & 0o777)
         .collect();
     assert_eq!(modes, [0o600; 3]);
+}
+
+#[tokio::test]
+async fn a_lock_keeps_read_then_write_from_losing_an_update() {
+    let (_folder, location) = new_database().await;
+    let mut writes = JoinSet::new();
+    for _ in 0..2 {
+        let database = Database::open(&location, &V1).await.unwrap();
+        for _ in 0..20 {
+            let database = database.clone();
+            writes.spawn(async move {
+                let write = database.write(|tx| {
+                    tx.lock("notes")?;
+                    let count =
+                        tx.one("SELECT COUNT(*) FROM notes", params![], |row| row.get::<i64>(0))?;
+                    tx.execute(
+                        "INSERT INTO notes (body) VALUES (?1)",
+                        params![&format!("{count:?}")],
+                    )
+                });
+                write.await.unwrap()
+            });
+        }
+    }
+    assert_eq!(writes.join_all().await.into_iter().sum::<u64>(), 40);
+}
+
+#[tokio::test]
+async fn errors_quote_neither_rows_nor_passwords() {
+    let (_folder, location) = new_database().await;
+    let database = Database::open(&location, &V1).await.unwrap();
+    add(&database, "secret".into()).await.unwrap();
+    let again =
+        database.write(|tx| tx.execute("INSERT INTO notes (body) VALUES (?1)", params!["secret"]));
+    let mut errors = vec![again.await.unwrap_err()];
+
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    for scheme in ["postgres", "mysql"] {
+        let location = Location::from(format!("{scheme}://me:secret@{closed}/jobs"));
+        assert!(!format!("{location:?}").contains("secret"));
+        errors.push(Database::open(&location, &V1).await.unwrap_err());
+    }
+    assert!(!format!("{errors:?}").contains("secret"), "{errors:?}");
+    assert!(format!("{:?}", errors[2]).contains("must start with postgres://"));
 }
