@@ -14,6 +14,7 @@ use stellar_agent_protocol::{
 use crate::{
     Capacity, Listing, Service, StartError,
     challenge::challenge,
+    discovery::Documents,
     handler::Handler,
     terms::{PAYMENT_OVERHEAD, StoredTerms, Terms},
 };
@@ -29,7 +30,10 @@ pub(crate) struct Catalog {
     pub id: String,
     pub manifest: Manifest,
     pub manifest_url: String,
-    pub manifest_path: String,
+    /// A path on the origin, if the manifest is not at the well-known one.
+    pub manifest_path: Option<String>,
+    pub discovery_documents: bool,
+    pub documents: Documents,
     pub manifest_json: Bytes,
     pub offers: HashMap<String, Arc<Offer>>,
 }
@@ -82,7 +86,9 @@ impl Draft {
             id: listing.id,
             manifest,
             manifest_url,
-            manifest_path: listing.manifest_path.unwrap_or(manifest::DEFAULT_PATH.to_owned()),
+            manifest_path: listing.manifest_path,
+            discovery_documents: listing.discovery_documents,
+            documents: Documents::default(),
             manifest_json,
             offers,
         })

@@ -37,6 +37,9 @@ pub enum StartError {
     /// The facilitator does not answer, or cannot settle these payments.
     #[error("the facilitator is not usable: {0}")]
     Facilitator(String),
+    /// The folder or bucket for files cannot be written.
+    #[error("the file store is not usable; check its location and credentials (JOB_FILES)")]
+    Files(#[from] crate::FileError),
     /// Payments to `payTo` would fail.
     #[error("payTo {account} cannot receive USDC: {fix}")]
     PayTo {

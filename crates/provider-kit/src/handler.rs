@@ -8,9 +8,10 @@ use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use stellar_agent_protocol::{InputError, JobId, Timestamp};
+use tokio::io::AsyncRead;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Payer, state::Record};
+use crate::{FileError, Payer, files::Files, state::Record};
 
 /// The job that a handler is working on.
 #[derive(Clone)]
@@ -21,6 +22,7 @@ pub(crate) struct Run {
     pub deadline: Timestamp,
     pub stop: CancellationToken,
     pub note: Mutex<Option<Value>>,
+    pub files: Arc<Files>,
 }
 
 impl Job {
@@ -58,6 +60,19 @@ impl Job {
     /// The service's [context](crate::Service::context) at the time of the sale.
     pub fn context(&self) -> &Value {
         &self.0.record.terms.context
+    }
+
+    /// Stores a file, and returns the URL to put in the output.
+    ///
+    /// The URL cannot be guessed. It works from when the job succeeds until the job expires.
+    /// `content` may be a `&[u8]`, or a stream such as a [`tokio::fs::File`].
+    pub async fn save_file(
+        &self,
+        name: &str,
+        content_type: &str,
+        content: impl AsyncRead + Unpin,
+    ) -> Result<String, FileError> {
+        self.0.files.save(&self.0.record, name, content_type, content).await
     }
 
     /// Attaches a note to the job's [`Sale`](crate::Sale), saved when the run ends.

@@ -15,29 +15,36 @@
 //! | Serve it, alone or inside an axum app | [`Provider`] |
 //! | Serve many listings that change while running | [`Engine`], [`Bookkeeper`] |
 //! | See sales and refunds owed | [`Books`] |
+//! | Test a service with a real payment | `testing`, behind the feature of that name |
 
 mod books;
 mod capacity;
 mod catalog;
 mod challenge;
+mod discovery;
 mod engine;
 mod error;
 mod facilitator;
+mod files;
 mod handler;
 mod http;
 mod listing;
 mod offload;
 mod provider;
+mod rate_limit;
 mod service;
 mod settings;
 mod state;
 mod store;
 mod telemetry;
 mod terms;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod text;
 mod time;
 mod view;
 
+pub use object_store;
 pub use stellar_agent_database as database;
 pub use stellar_agent_protocol as protocol;
 pub use stellar_agent_protocol::{Address, Network, manifest::DataUse};
@@ -48,9 +55,11 @@ pub use crate::{
     capacity::Capacity,
     engine::Engine,
     error::StartError,
+    files::{FileError, FileLocation},
     handler::{Job, ServiceError},
     listing::Listing,
     provider::Provider,
+    rate_limit::RateLimit,
     service::Service,
     settings::Settings,
 };

@@ -19,6 +19,7 @@ pub struct Listing {
     pub(crate) payment_life: Duration,
     pub(crate) retention: Duration,
     pub(crate) manifest_path: Option<String>,
+    pub(crate) discovery_documents: bool,
 }
 
 impl Listing {
@@ -41,6 +42,7 @@ impl Listing {
             payment_life: Duration::from_secs(60),
             retention: Duration::from_secs(24 * 60 * 60),
             manifest_path: None,
+            discovery_documents: true,
         }
     }
 
@@ -100,5 +102,11 @@ impl Listing {
     /// Serves the manifest at this path of the origin instead of the well-known one.
     pub fn manifest_path(self, path: impl Into<String>) -> Self {
         Self { manifest_path: Some(path.into()), ..self }
+    }
+
+    /// Whether to serve `/openapi.json` and `/llms.txt`. Default true; turn it off if an app that
+    /// merges the router has its own.
+    pub fn discovery_documents(self, serve: bool) -> Self {
+        Self { discovery_documents: serve, ..self }
     }
 }

@@ -27,17 +27,19 @@ impl Provider {
         Engine::start(settings).await?.publish(listing).await
     }
 
-    /// The manifest and the job endpoints, to [`nest`](Router::nest) at the base URL's path or to
+    /// The manifest, job endpoints, files and discovery documents, to [`nest`](Router::nest) at the base URL's path or to
     /// [`merge`](Router::merge) into an app.
     pub fn router(&self) -> Router {
         http::one_listing(self.engine.clone(), &self.catalog)
     }
 
-    /// [`router`](Self::router) with `/healthz`, for a provider that is a server of its own.
+    /// [`router`](Self::router) with `/healthz` and a page for people at `/`, for a provider that
+    /// is a server of its own.
     pub fn site(&self) -> Router {
         let engine = self.engine.clone();
         let health = move || std::future::ready(engine.health().map_err(str::to_owned));
-        self.router().merge(health_router_with(health))
+        let page = http::front_page(self.engine.clone(), &self.catalog);
+        self.router().merge(page).merge(health_router_with(health))
     }
 
     /// Serves [`site`](Self::site) over HTTP until SIGTERM or Ctrl-C, then shuts down gracefully.

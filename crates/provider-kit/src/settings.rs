@@ -3,7 +3,7 @@ use std::{env, fmt, sync::Arc, time::Duration};
 use stellar_agent_database::Location;
 use stellar_agent_protocol::Network;
 
-use crate::Bookkeeper;
+use crate::{Bookkeeper, FileLocation, RateLimit};
 
 /// How an engine reaches the chain and where it keeps its jobs.
 #[derive(Clone)]
@@ -14,6 +14,8 @@ pub struct Settings {
     pub(crate) facilitator_url: Option<String>,
     pub(crate) facilitator_headers: Vec<(String, String)>,
     pub(crate) database: Location,
+    pub(crate) files: Option<FileLocation>,
+    pub(crate) rate_limit: Option<RateLimit>,
     pub(crate) trust_facilitator: bool,
     pub(crate) settle_timeout: Option<Duration>,
     pub(crate) run_jobs: bool,
@@ -32,6 +34,8 @@ impl Settings {
             facilitator_url: None,
             facilitator_headers: Vec::new(),
             database: "jobs.sqlite".into(),
+            files: None,
+            rate_limit: None,
             trust_facilitator: false,
             settle_timeout: None,
             run_jobs: true,
@@ -43,7 +47,7 @@ impl Settings {
 
     /// The defaults, overridden by those of these variables that are set and not empty:
     /// `STELLAR_RPC_URL`, `FACILITATOR_URL`, `FACILITATOR_API_KEY`, `DATABASE_URL` or else
-    /// `JOB_DB_PATH`, and `TRUST_FACILITATOR=1`.
+    /// `JOB_DB_PATH`, `JOB_FILES`, and `TRUST_FACILITATOR=1`.
     pub fn from_env(network: Network) -> Self {
         let var = |name| env::var(name).ok().filter(|value| !value.is_empty());
         let defaults = Self::new(network);
@@ -55,6 +59,7 @@ impl Settings {
             database: var("DATABASE_URL")
                 .or_else(|| var("JOB_DB_PATH"))
                 .map_or(defaults.database, Into::into),
+            files: var("JOB_FILES").map(|text| text.as_str().into()),
             trust_facilitator: var("TRUST_FACILITATOR").as_deref() == Some("1"),
             ..defaults
         }
@@ -89,10 +94,21 @@ impl Settings {
         self
     }
 
-    /// Where jobs are kept. Everything that sells to one `payTo` must share one store: two stores
-    /// would each accept the same payment.
+    /// Where jobs are kept: a SQLite path or a `postgres://` URL. Everything that sells to one
+    /// `payTo` must share one store, since two stores would each accept the same payment.
     pub fn database(self, location: impl Into<Location>) -> Self {
         Self { database: location.into(), ..self }
+    }
+
+    /// Where [files](crate::Job::save_file) are kept: a folder or an `s3://bucket/prefix`. Default:
+    /// a folder beside the SQLite file. With PostgreSQL there is none, as replicas must share it.
+    pub fn files(self, location: impl Into<FileLocation>) -> Self {
+        Self { files: Some(location.into()), ..self }
+    }
+
+    /// Answers 429 to a caller that creates jobs too often. Default: no limit.
+    pub fn rate_limit(self, limit: RateLimit) -> Self {
+        Self { rate_limit: Some(limit), ..self }
     }
 
     /// Releases output on the facilitator's word, without seeing the transfer through the RPC.

@@ -81,3 +81,12 @@ CREATE TABLE job_work (
     payment TEXT,
     input   BLOB NOT NULL
 ) STRICT;
+
+-- Files that a job returned. The key is the hash of the secret in the file's URL.
+CREATE TABLE job_files (
+    key_hash     BLOB PRIMARY KEY,
+    job          INTEGER NOT NULL,
+    content_type TEXT NOT NULL,
+    expired      INTEGER NOT NULL DEFAULT 0
+) STRICT, WITHOUT ROWID;
+CREATE INDEX job_files_by_job ON job_files (expired, job);

@@ -34,6 +34,8 @@ use crate::{
     Books, Listing, Provider, Settings, StartError,
     catalog::{Catalog, Draft},
     facilitator::Facilitator,
+    files::Files,
+    rate_limit::Limiter,
     state::{Record, Stage, WorkerId},
     store::{Advanced, Change, Store},
     telemetry,
@@ -58,6 +60,8 @@ pub(crate) struct Core {
     pub clock: LedgerClock,
     pub offers: Offers,
     pub presence: Presence,
+    pub files: Arc<Files>,
+    pub limiter: Option<Limiter>,
     rpc: Rpc,
     facilitator: Facilitator,
     balances: Balances,
@@ -93,6 +97,8 @@ impl Engine {
         }
 
         let core = Arc::new(Core {
+            files: Arc::new(Files::open(&settings, store.clone()).await?),
+            limiter: settings.rate_limit.as_ref().map(Limiter::new).transpose()?,
             settings,
             store,
             clock: LedgerClock::start(rpc.clone()).await?,

@@ -88,6 +88,7 @@ impl Core {
             deadline: lapse.map_or(timeout, |lapse| lapse.min(timeout)),
             stop: CancellationToken::new(),
             note: Mutex::new(None),
+            files: self.files.clone(),
         }))
     }
 

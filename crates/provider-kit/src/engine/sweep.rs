@@ -11,6 +11,9 @@ use crate::{telemetry, time};
 const SWEEP_INTERVAL: Duration = Duration::from_secs(15);
 /// Small enough that live writes hardly wait behind it.
 const ERASE_BATCH: u32 = 200;
+/// With this many writes between sweeps, SQLite soon overwrites its log anyway, and emptying it
+/// would only slow the writes down.
+const BUSY_WRITES: u32 = 5000;
 
 impl Core {
     pub(super) async fn sweep_forever(self: Arc<Self>) {
@@ -31,7 +34,12 @@ impl Core {
             }
             self.store.erase(expired).await?;
         }
-        self.store.database().scrub().await?;
-        Ok(())
+        if self.store.take_write_count() < BUSY_WRITES {
+            self.store.database().scrub().await?;
+        }
+        if let Some(limiter) = &self.limiter {
+            limiter.forget_idle_callers();
+        }
+        self.files.delete_expired().await
     }
 }

@@ -9,7 +9,7 @@ use axum::{
         header::{
             ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS,
             ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE,
-            CACHE_CONTROL, CONTENT_TYPE, LOCATION, RETRY_AFTER,
+            CACHE_CONTROL, CONTENT_TYPE, LOCATION, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS,
         },
     },
     response::{IntoResponse, Response},
@@ -142,7 +142,9 @@ pub(super) fn job(view: &JobView, next_change: Duration, base_url: Option<&str>)
 
 /// Something public that follows the manifest (M4).
 pub(super) fn document(content_type: &'static str, body: Bytes) -> Response {
-    respond(StatusCode::OK, content_type, "public, max-age=60", body)
+    let mut response = respond(StatusCode::OK, content_type, "public, max-age=60", body);
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
 }
 
 pub(super) fn preflight() -> Response {

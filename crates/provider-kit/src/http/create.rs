@@ -99,6 +99,10 @@ async fn try_create(
     }
     input.verdict.map_err(|errors| Problem::new(ProblemCode::InvalidInput).with_errors(errors))?;
     check_capacity(core, offer)?;
+    if let Some(Err(wait)) = core.limiter.as_ref().map(|limiter| limiter.check(&head)) {
+        let detail = "This caller is creating jobs too often.";
+        return Err(Rejection::new(ProblemCode::RateLimited, detail).retry_after(wait));
+    }
     let Some((binding, input)) = input.kept else { return Ok(answer::payment_required(offer)) };
     drop(received.bytes);
 

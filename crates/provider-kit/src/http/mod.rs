@@ -3,10 +3,15 @@
 mod answer;
 mod body;
 mod create;
+mod documents;
+mod files;
 mod headers;
 mod read;
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use axum::{
     Router,
@@ -23,6 +28,7 @@ use crate::{Engine, catalog::Catalog};
 /// Path parameters are named so as not to clash with those of an app that nests the router.
 const LISTING: &str = "provider_listing";
 const SERVICE: &str = "provider_service";
+const FILE: &str = "provider_file";
 const JOB: &str = "provider_job";
 
 struct Site {
@@ -47,47 +53,66 @@ fn param<'a>(path: &'a RawPathParams, name: &str) -> &'a str {
 /// Serves one listing at the router's root and under its base URL's path, so that it works when
 /// nested, when merged, and behind a proxy that strips the path.
 pub(crate) fn one_listing(engine: Engine, catalog: &Catalog) -> Router {
-    let base_path = url::Url::parse(&catalog.manifest.base_url)
-        .map_or(String::new(), |url| url.path().trim_end_matches('/').to_owned());
-    let mut router = routes(Router::new().without_v07_checks(), "");
-    if !base_path.is_empty() {
-        router = routes(router, &base_path);
+    let base_path = base_path(catalog);
+    let mut routes = BTreeMap::new();
+    for prefix in ["", &base_path] {
+        routes.extend(routes_under(prefix, catalog.discovery_documents));
     }
-    if let Some(path) = catalog.manifest_path.strip_prefix(&base_path)
-        && !base_path.is_empty()
-        && path.starts_with('/')
-        && path != manifest::DEFAULT_PATH
-    {
-        router = router.route(path, cors(get(serve_manifest)));
+    if let Some(path) = &catalog.manifest_path {
+        let stripped = path.strip_prefix(&base_path).filter(|rest| rest.starts_with('/'));
+        for path in [path, stripped.unwrap_or(path)] {
+            routes.insert(path.to_owned(), get(documents::manifest));
+        }
     }
-    if !catalog.manifest_path.ends_with(manifest::DEFAULT_PATH) {
-        router = router.route(&catalog.manifest_path, cors(get(serve_manifest)));
-    }
-    router.with_state(Arc::new(Site { engine, listing: Some(catalog.id.clone()) }))
+    router(routes, Site { engine, listing: Some(catalog.id.clone()) })
+}
+
+pub(crate) fn front_page(engine: Engine, catalog: &Catalog) -> Router {
+    let base_path = base_path(catalog);
+    let paths = BTreeSet::from(["/".to_owned(), format!("{base_path}/"), base_path]);
+    let routes = paths.into_iter().filter(|path| !path.is_empty());
+    let site = Site { engine, listing: Some(catalog.id.clone()) };
+    router(routes.map(|path| (path, get(documents::page))), site)
 }
 
 pub(crate) fn all_listings(engine: Engine) -> Router {
-    routes(Router::new(), &format!("/{{{LISTING}}}"))
-        .with_state(Arc::new(Site { engine, listing: None }))
+    let prefix = format!("/{{{LISTING}}}");
+    let routes = routes_under(&prefix, true).chain([(prefix.clone(), get(documents::page))]);
+    router(routes, Site { engine, listing: None })
 }
 
-fn routes(router: Router<Arc<Site>>, prefix: &str) -> Router<Arc<Site>> {
-    [
-        (manifest::DEFAULT_PATH.to_owned(), get(serve_manifest)),
+fn base_path(catalog: &Catalog) -> String {
+    url::Url::parse(&catalog.manifest.base_url)
+        .map_or(String::new(), |url| url.path().trim_end_matches('/').to_owned())
+}
+
+type Route = (String, MethodRouter<Arc<Site>>);
+
+fn routes_under(prefix: &str, discovery_documents: bool) -> impl Iterator<Item = Route> {
+    let always = [
+        (manifest::DEFAULT_PATH.to_owned(), get(documents::manifest)),
         (format!("/services/{{{SERVICE}}}/jobs"), post(create)),
         (format!("/jobs/{{{JOB}}}"), get(read::check_status)),
         (format!("/jobs/{{{JOB}}}/result"), get(read::get_result)),
-    ]
-    .into_iter()
-    .fold(router, |router, (path, methods)| router.route(&format!("{prefix}{path}"), cors(methods)))
+        (format!("/files/{{{FILE}}}/{{provider_file_name}}"), get(files::download)),
+    ];
+    let discovery = [
+        ("/openapi.json".to_owned(), get(documents::openapi)),
+        ("/llms.txt".to_owned(), get(documents::llms_txt)),
+    ];
+    (always.into_iter().chain(discovery.into_iter().filter(move |_| discovery_documents)))
+        .map(move |(path, methods)| (format!("{prefix}{path}"), methods))
+}
+
+fn router(routes: impl IntoIterator<Item = Route>, site: Site) -> Router {
+    // A base URL's path may have a segment that starts with `:` or `*`.
+    let empty = Router::new().without_v07_checks();
+    (routes.into_iter().fold(empty, |router, (path, methods)| router.route(&path, cors(methods))))
+        .with_state(Arc::new(site))
 }
 
 fn cors(methods: MethodRouter<Arc<Site>>) -> MethodRouter<Arc<Site>> {
     methods.options(async || answer::preflight()).fallback(async || Rejection::wrong_method())
-}
-
-async fn serve_manifest(site: Shared, path: RawPathParams) -> Result<Response, Rejection> {
-    Ok(answer::document("application/json", site.catalog(&path)?.manifest_json.clone()))
 }
 
 async fn create(site: Shared, path: RawPathParams, request: Request) -> Response {

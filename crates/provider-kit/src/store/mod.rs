@@ -5,6 +5,7 @@
 
 mod advance;
 mod claim;
+mod files;
 mod queries;
 mod rows;
 mod tallies;
@@ -12,7 +13,7 @@ mod upkeep;
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, Ordering},
+    atomic::{AtomicBool, AtomicU32, Ordering},
 };
 
 use bytes::Bytes;
@@ -35,7 +36,7 @@ type Result<T> = std::result::Result<T, DatabaseError>;
 const MIGRATIONS: Migrations = Migrations {
     component: "jobs",
     sqlite: &[include_str!("../../migrations/sqlite/1_jobs.sql")],
-    postgres: &[],
+    postgres: &[include_str!("../../migrations/postgres/1_jobs.sql")],
 };
 
 /// What an unfinished job needs besides its record.
@@ -57,6 +58,7 @@ struct Shared {
     rows: Rows,
     bookkeeper: Option<Arc<dyn Bookkeeper>>,
     last_write_failed: AtomicBool,
+    writes: AtomicU32,
 }
 
 impl Store {
@@ -65,7 +67,8 @@ impl Store {
         bookkeeper: Option<Arc<dyn Bookkeeper>>,
     ) -> Result<Self> {
         let database = Database::open(location, &MIGRATIONS).await?;
-        let shared = Shared { rows: Rows::default(), bookkeeper, last_write_failed: false.into() };
+        let (rows, last_write_failed, writes) = Default::default();
+        let shared = Shared { rows, bookkeeper, last_write_failed, writes };
         Ok(Self { database, shared: Arc::new(shared) })
     }
 
@@ -133,6 +136,12 @@ impl Store {
 
     fn note_write(&self, failed: bool) {
         self.shared.last_write_failed.store(failed, Ordering::Relaxed);
+        self.shared.writes.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// The writes since the last call.
+    pub fn take_write_count(&self) -> u32 {
+        self.shared.writes.swap(0, Ordering::Relaxed)
     }
 }
 

@@ -95,6 +95,8 @@ impl Store {
                     params![seq],
                 )?;
                 tx.execute("DELETE FROM job_work WHERE seq = ?1", params![seq])?;
+                let sql = "UPDATE job_files SET expired = 1 WHERE expired = 0 AND job = ?1";
+                tx.execute(sql, params![seq])?;
             }
             Ok(())
         })

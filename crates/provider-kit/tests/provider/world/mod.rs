@@ -71,7 +71,7 @@ impl World {
         devnet.fund(payer.account(), PRICE.checked_mul(1000).unwrap()).await.unwrap();
         devnet.fund(pay_to, Amount::ZERO).await.unwrap();
         let folder = tempfile::tempdir().unwrap();
-        let store = folder.path().join("jobs.sqlite").into();
+        let store = Location::for_test(&folder.path().join("jobs.sqlite")).await.unwrap();
         let facilitator = Proxy::start(devnet.facilitator_url()).await;
         Self { devnet, facilitator, payer, pay_to, store, folder }
     }
