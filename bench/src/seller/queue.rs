@@ -39,7 +39,7 @@ pub async fn serve(Options { pay_to, rpc_url, facilitator_url }: Options) -> Res
 
     let server = Server::bind((Ipv4Addr::LOCALHOST, 0).into(), None).await?;
     let listing = paid_service::listing(&server.url(), pay_to, Duration::from_secs(10));
-    let settings = Settings::from_env(NETWORK).rpc_url(rpc_url).facilitator_url(facilitator_url);
+    let settings = Settings::from_env(NETWORK)?.rpc_url(rpc_url).facilitator_url(facilitator_url);
     let provider = Provider::start(settings, listing.service(blocked)).await?;
     println!("{}", json!({ "listening": server.url() }));
     provider.serve(server, shutdown_signal()).await;

@@ -21,6 +21,6 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let pay_to: Address = std::env::var("PAY_TO")?.parse()?;
     let listing = Listing::new("Word tools", "http://localhost:8787", pay_to).service(service);
-    let provider = Provider::start(Settings::from_env(Network::Testnet), listing).await?;
+    let provider = Provider::start(Settings::from_env(Network::Testnet)?, listing).await?;
     Ok(provider.listen(([127, 0, 0, 1], 8787)).await?)
 }

@@ -1,26 +1,49 @@
+//! Keeps costly JSON work off the async threads, without taxing the cheap and usual case.
+
 use std::{num::NonZero, sync::LazyLock, thread};
 
+use serde_json::Value;
+use stellar_agent_protocol::{InputError, Schema};
 use tokio::sync::Semaphore;
 
-/// Up to this size, reading and checking JSON takes well under a millisecond.
+/// Up to this size, reading JSON takes well under a millisecond.
 const INLINE_BYTES: usize = 32 << 10;
 
-/// A parsed document can be thirty times its text, so only one per core exists at a time.
+/// A parsed document can be a hundred times its text, so only one per core exists at a time.
 static PARSERS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(thread::available_parallelism().map_or(1, NonZero::get)));
 
-/// Runs `work` on a document of `bytes`, off the async threads if it is large.
-pub(crate) async fn if_large<T: Send + 'static>(
+#[derive(Clone, Copy)]
+pub(crate) enum Effort {
+    Quick,
+    Full,
+}
+
+impl Effort {
+    /// `None` if it takes more effort to tell.
+    pub fn validate(self, schema: &Schema, value: &Value) -> Option<Result<(), Vec<InputError>>> {
+        match self {
+            Self::Quick => schema.is_plainly_valid(value).then_some(Ok(())),
+            Self::Full => Some(schema.validate(value)),
+        }
+    }
+}
+
+/// Tries `work` here if the document is small. If it is not, or `work` gives `None`, runs it on a
+/// blocking thread with full effort.
+pub(crate) async fn check<T: Send + 'static>(
     bytes: usize,
-    work: impl FnOnce() -> T + Send + 'static,
+    work: impl Fn(Effort) -> Option<T> + Send + 'static,
 ) -> T {
-    if bytes <= INLINE_BYTES {
-        return work();
+    if bytes <= INLINE_BYTES
+        && let Some(done) = work(Effort::Quick)
+    {
+        return done;
     }
     let turn = PARSERS.acquire().await;
     let work = tokio::task::spawn_blocking(move || {
         let _turn = turn;
-        work()
+        work(Effort::Full).expect("full effort gives a verdict")
     });
     match work.await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(value) => value,

@@ -1,9 +1,9 @@
-use std::{env, fmt, sync::Arc, time::Duration};
+use std::{env, fmt, str::FromStr, sync::Arc, time::Duration};
 
 use stellar_agent_database::Location;
 use stellar_agent_protocol::Network;
 
-use crate::{Bookkeeper, FileLocation, RateLimit};
+use crate::{Bookkeeper, FileLocation, RateLimit, StartError};
 
 /// How an engine reaches the chain and where it keeps its jobs.
 #[derive(Clone)]
@@ -47,22 +47,26 @@ impl Settings {
 
     /// The defaults, overridden by those of these variables that are set and not empty:
     /// `STELLAR_RPC_URL`, `FACILITATOR_URL`, `FACILITATOR_API_KEY`, `DATABASE_URL` or else
-    /// `JOB_DB_PATH`, `JOB_FILES`, and `TRUST_FACILITATOR=1`.
-    pub fn from_env(network: Network) -> Self {
-        let var = |name| env::var(name).ok().filter(|value| !value.is_empty());
+    /// `JOB_DB_PATH`, `JOB_FILES`, `LEASE_SECONDS`, `RUN_JOBS=0` and `TRUST_FACILITATOR=1`.
+    pub fn from_env(network: Network) -> Result<Self, StartError> {
         let defaults = Self::new(network);
+        let text = variable::<String>;
         let bearer = |key| ("authorization".to_owned(), format!("Bearer {key}"));
-        Self {
-            rpc_url: var("STELLAR_RPC_URL"),
-            facilitator_url: var("FACILITATOR_URL"),
-            facilitator_headers: var("FACILITATOR_API_KEY").map(bearer).into_iter().collect(),
-            database: var("DATABASE_URL")
-                .or_else(|| var("JOB_DB_PATH"))
-                .map_or(defaults.database, Into::into),
-            files: var("JOB_FILES").map(|text| text.as_str().into()),
-            trust_facilitator: var("TRUST_FACILITATOR").as_deref() == Some("1"),
+        let lease = variable("LEASE_SECONDS")?
+            .map_or(defaults.lease, |n: u16| Duration::from_secs(n.into()));
+        let settings = Self {
+            rpc_url: text("STELLAR_RPC_URL")?,
+            facilitator_url: text("FACILITATOR_URL")?,
+            facilitator_headers: text("FACILITATOR_API_KEY")?.map(bearer).into_iter().collect(),
+            database: (text("DATABASE_URL")?.map(Location::Url))
+                .or(text("JOB_DB_PATH")?.map(Into::into))
+                .unwrap_or(defaults.database),
+            files: text("JOB_FILES")?.map(|location| location.as_str().into()),
+            run_jobs: switch("RUN_JOBS")?.unwrap_or(defaults.run_jobs),
+            trust_facilitator: switch("TRUST_FACILITATOR")?.unwrap_or(defaults.trust_facilitator),
             ..defaults
-        }
+        };
+        Ok(settings.lease(lease))
     }
 
     /// For development: if no RPC was named and `stellar-devnet` is running on its default port,
@@ -143,6 +147,24 @@ impl Settings {
     /// Lets an embedder write its own rows in the transactions that accept and finish jobs.
     pub fn bookkeeper(self, bookkeeper: impl Bookkeeper) -> Self {
         Self { bookkeeper: Some(Arc::new(bookkeeper)), ..self }
+    }
+}
+
+fn variable<T: FromStr<Err: fmt::Display>>(name: &str) -> Result<Option<T>, StartError> {
+    let refuse = |cause: &dyn fmt::Display| StartError::Setting(format!("{name}: {cause}"));
+    match env::var(name).as_deref().map(str::trim) {
+        Ok("") | Err(env::VarError::NotPresent) => Ok(None),
+        Ok(text) => text.parse().map(Some).map_err(|error| refuse(&error)),
+        Err(_) => Err(refuse(&"the value is not UTF-8")),
+    }
+}
+
+fn switch(name: &str) -> Result<Option<bool>, StartError> {
+    match variable::<String>(name)?.as_deref() {
+        None => Ok(None),
+        Some("1" | "true") => Ok(Some(true)),
+        Some("0" | "false") => Ok(Some(false)),
+        Some(_) => Err(StartError::Setting(format!("{name} must be 1 or 0"))),
     }
 }
 

@@ -10,7 +10,7 @@
 
 use std::sync::Arc;
 
-use stellar_agent_chain::{Authorization, Settlement};
+use stellar_agent_chain::{Authorization, PaymentFate};
 use stellar_agent_protocol::{Charge, Digest, FailureCode, JobId, JobStatus, Timestamp, TokenHash};
 
 use crate::terms::Terms;
@@ -61,12 +61,6 @@ pub(crate) enum Tender {
 pub(crate) struct Receipt {
     pub transaction: Digest,
     pub settled_at: Timestamp,
-}
-
-impl From<Settlement> for Receipt {
-    fn from(settlement: Settlement) -> Self {
-        Self { transaction: settlement.transaction, settled_at: settlement.closed_at }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -154,6 +148,21 @@ pub(crate) enum Event {
     HolderIs(Holder),
 }
 
+impl Event {
+    /// What the chain's word means for a job whose payment came at `since_ledger`, if it is final.
+    pub fn of(fate: &PaymentFate, since_ledger: u32, attempt: Option<u32>) -> Option<Self> {
+        match fate {
+            PaymentFate::Paid(paid) if paid.ledger > since_ledger => {
+                let receipt = Receipt { transaction: paid.transaction, settled_at: paid.closed_at };
+                Some(Self::Paid { receipt, attempt })
+            }
+            // An earlier transfer bought something else, and anyone can copy it from the chain.
+            PaymentFate::Paid(_) | PaymentFate::Unpaid => Some(Self::Unpaid),
+            PaymentFate::Open | PaymentFate::Unknown(_) => None,
+        }
+    }
+}
+
 impl Record {
     /// Puts a new job in its first stage.
     pub fn begin(&mut self, claimant: WorkerId, has_slot: bool) {
@@ -203,7 +212,7 @@ impl Record {
                 }
             }
             (Settling | Uncertain, Event::Unpaid) => {
-                let detail = "The payment expired without settling. Nothing was charged.";
+                let detail = "The payment did not settle, and no longer can. Nothing was charged.";
                 next.failure = Some(Failure::new(FailureCode::PaymentFailed, detail));
                 next.release(Failed);
             }

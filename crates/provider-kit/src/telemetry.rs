@@ -22,7 +22,7 @@ pub(crate) fn handler_ran(terms: &Terms, took: Duration) {
     histogram!("provider_run_seconds", "service" => terms.service.clone()).record(took);
 }
 
-pub(crate) fn payment_settled(took: Duration) {
+pub(crate) fn settling_took(took: Duration) {
     histogram!("provider_settle_seconds").record(took);
 }
 

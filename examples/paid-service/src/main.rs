@@ -20,6 +20,9 @@ Also read from the environment:
   FACILITATOR_API_KEY  Sent to the facilitator as a bearer token
   JOB_DB_PATH          The SQLite job store. Default: ./jobs.sqlite
   DATABASE_URL         A PostgreSQL job store, used instead
+  JOB_FILES            A folder or s3://bucket/prefix for files that services return
+  LEASE_SECONDS        How long after a crash its jobs are taken over. Default: 10
+  RUN_JOBS=0           Take and serve jobs, but leave running them to other processes
   TRUST_FACILITATOR=1  Release output on the facilitator's word, without asking the RPC
 
 Examples:
@@ -91,7 +94,7 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let origin =
         arguments.public_origin.filter(|origin| !origin.is_empty()).unwrap_or(local_origin);
 
-    let mut settings = Settings::from_env(arguments.network);
+    let mut settings = Settings::from_env(arguments.network)?;
     if Mode::for_url(&origin) == Mode::Development {
         settings = settings.or_local_devnet().await;
     }

@@ -23,8 +23,8 @@ const REPORT_DELAY: Duration = Duration::from_secs(1);
 #[command(version, after_help = "Example:\n  cargo run -p quickstart -- \"Count these words.\"")]
 struct Arguments {
     /// The text that text-stats measures
-    #[arg(default_value = "Pay once. Always get the result.")]
-    text: Vec<String>,
+    #[arg(default_value = "Pay once. Always get the result.", allow_hyphen_values = true)]
+    text: String,
     /// Print both jobs as JSON
     #[arg(long)]
     json: bool,
@@ -57,7 +57,7 @@ async fn run(arguments: Arguments) -> Result<()> {
     out.step("3. Pay for text-stats");
     let journal = folder.path().join("journal.sqlite");
     let client = open_client(&rpc, &journal, out).await?.with_signer(buyer.clone());
-    let input = json!({ "text": arguments.text.join(" ") });
+    let input = json!({ "text": arguments.text });
     let quote = client.quote(provider.manifest_url(), "text-stats", input).await?;
     out.quote(&quote);
     let stats = client.pay(quote.approve()).await?;

@@ -26,9 +26,9 @@ fn it_pays_twice_and_recovers_the_lost_response() {
 
 #[test]
 fn it_measures_the_text_that_it_is_given() {
-    let output = quickstart(&["--json", "Grüße", "aus Köln!"]);
+    let output = quickstart(&["-5 in Köln!", "--json"]);
     let jobs: Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert_eq!(jobs[0]["output"], json!({ "words": 3, "sentences": 1, "characters": 15 }));
+    assert_eq!(jobs[0]["output"], json!({ "words": 3, "sentences": 1, "characters": 11 }));
     assert_eq!(jobs[1]["charged"], true);
 }
 

@@ -48,6 +48,8 @@ const STEPS_PER_VALUE: u64 = 256;
 const STEPS_PER_BYTE: u64 = 32;
 /// The most steps for a value of any size: a few seconds.
 const MAX_STEPS: u64 = 400_000_000;
+/// The steps of a quick look.
+const QUICK_STEPS: u64 = 50_000;
 /// Subschemas open at once, over all levels of a value. Each takes stack.
 const MAX_OPEN_SUBSCHEMAS: u64 = 768;
 /// The memory that explaining a refusal may take. Past it, the refusal comes without details.
@@ -153,6 +155,12 @@ impl Schema {
     pub fn validate(&self, value: &Value) -> Result<(), Vec<InputError>> {
         let size = Size::of(value);
         self.run(value, size, &mut Budget::for_size(size))
+    }
+
+    /// True if `value` is found valid in well under a millisecond, so that an async caller need
+    /// not leave its thread. False says nothing: [`validate`](Self::validate) decides.
+    pub fn is_plainly_valid(&self, value: &Value) -> bool {
+        self.validate_within(value, &mut Budget(QUICK_STEPS)).is_ok()
     }
 
     pub(crate) fn validate_within(

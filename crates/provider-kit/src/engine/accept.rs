@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use stellar_agent_chain::{Authorization, LedgerTime, SignedPayment};
+use stellar_agent_chain::{Authorization, LedgerTime, RpcError, SignedPayment};
 use stellar_agent_protocol::{
     Address, Amount, Charge, Digest, JobId, Problem, TokenHash,
     x402::{self, PaymentPayload, reason},
@@ -49,8 +49,6 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
-    pub const NO_STORE: Self = Self::Unavailable("The provider cannot reach its job store.");
-
     fn payment(reason: &str, message: impl ToString) -> Self {
         Self::Payment { reason: reason.to_owned(), message: message.to_string() }
     }
@@ -68,6 +66,13 @@ impl From<Conflict> for Refusal {
     }
 }
 
+impl From<RpcError> for Refusal {
+    fn from(error: RpcError) -> Self {
+        tracing::warn!(error = %Causes(&error), "cannot check a payment");
+        Self::Unavailable("The provider cannot see the Stellar network.")
+    }
+}
+
 impl From<Unclaimed> for Refusal {
     fn from(unclaimed: Unclaimed) -> Self {
         match unclaimed {
@@ -77,7 +82,7 @@ impl From<Unclaimed> for Refusal {
             Unclaimed::Declined(problem) => Self::Declined(problem),
             Unclaimed::Database(error) => {
                 tracing::error!(%error, "cannot claim a job");
-                Self::NO_STORE
+                Self::Unavailable("The provider cannot reach its job store.")
             }
         }
     }
@@ -109,11 +114,12 @@ impl Core {
         let (transaction, authorization) = decode(header, &terms)?;
         let ledger = self.clock.latest();
         let start_by = start_by(&terms, &authorization, &ledger);
-        let verdict = match check_life(&authorization, start_by, &ledger) {
-            Ok(()) => self.verify(&terms, &transaction).await,
-            refusal => refusal,
+        let verdict = async {
+            check_life(&authorization, start_by, &ledger)?;
+            self.verify(&terms, &transaction).await?;
+            self.check_expiry_is_near(&terms, &authorization, ledger).await
         };
-        if let Err(refusal) = verdict {
+        if let Err(refusal) = verdict.await {
             // A spent payment fails to verify too, and its buyer needs to hear which it is (P9).
             return Err(match self.store.conflict(order.id, Some(authorization)).await {
                 Ok(conflict) => conflict.map_or(refusal, Refusal::from),
@@ -133,10 +139,7 @@ impl Core {
         claim.payer_covers = self.cover(known, terms.price);
         match self.claim_and_drive(claim.clone()).await {
             Err(Refusal::Uncovered) if known.is_none() => {
-                let balance = self.rpc.usdc_balance(payer).await.map_err(|error| {
-                    tracing::warn!(error = %Causes(&error), "cannot read a payer's balance");
-                    Refusal::Unavailable("The provider cannot see the Stellar network.")
-                })?;
+                let balance = self.rpc.usdc_balance(payer).await?;
                 self.balances.at(ledger.sequence).insert(payer, balance);
                 claim.payer_covers = self.cover(Some(balance), terms.price);
                 self.claim_and_drive(claim).await
@@ -183,6 +186,25 @@ impl Core {
                 ))
             }
         }
+    }
+
+    /// A payment is watched until it expires, so a lenient facilitator must not let that be months.
+    async fn check_expiry_is_near(
+        &self,
+        terms: &Terms,
+        authorization: &Authorization,
+        ledger: LedgerTime,
+    ) -> Result<(), Refusal> {
+        let life = terms.payment_life.as_secs() as u32;
+        let is_near = |at: LedgerTime| authorization.expiration_ledger <= at.furthest_expiry(life);
+        if self.settings.trust_facilitator
+            || is_near(ledger)
+            || is_near(self.clock.refresh().await?)
+        {
+            return Ok(());
+        }
+        let message = "The signature is valid for longer than `maxTimeoutSeconds`.";
+        Err(Refusal::payment(reason::SIGNATURE_EXPIRATION_TOO_FAR, message))
     }
 
     fn claim_for(&self, order: Order, tender: Tender, payment: Option<Arc<str>>) -> Claim {

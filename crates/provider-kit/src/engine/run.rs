@@ -17,7 +17,7 @@ use super::Core;
 use crate::{
     Job, ServiceError, capacity,
     handler::{Cause, Handler, Run},
-    offload,
+    offload::{self, Effort},
     state::{Event, Failure, Holder, MAX_RUNS, Record},
     store::{Change, Outcome},
     telemetry,
@@ -48,8 +48,10 @@ impl Core {
 
         let checked = match result {
             Ok(output) => {
-                let terms = job.terms.clone();
-                offload::if_large(output.len(), move || check_output(&terms, output)).await
+                let (terms, output) = (job.terms.clone(), Bytes::from(output));
+                let text = output.clone();
+                let check = move |effort| check_output(&terms, &text, effort).transpose();
+                offload::check(output.len(), check).await.map(|()| output)
             }
             Err(failure) => Err(failure),
         };
@@ -161,7 +163,7 @@ fn interpret(
 }
 
 /// S1. The buyer is not told what was wrong, since that would show output it has not paid for.
-fn check_output(terms: &Terms, output: Vec<u8>) -> Result<Bytes, Failure> {
+fn check_output(terms: &Terms, output: &[u8], effort: Effort) -> Result<Option<()>, Failure> {
     let refuse = |problem: &dyn std::fmt::Display| {
         tracing::error!(service = terms.service, %problem, "the handler's output is invalid");
         Failure { code: FailureCode::OutputInvalid, detail: None }
@@ -169,8 +171,10 @@ fn check_output(terms: &Terms, output: Vec<u8>) -> Result<Bytes, Failure> {
     if output.len() > MAX_OUTPUT_BYTES {
         return Err(refuse(&"it is over 10 MiB; return a file instead"));
     }
-    let value = json::parse(&output).map_err(|error| refuse(&error))?;
+    let value = json::parse(output).map_err(|error| refuse(&error))?;
     let schema = terms.output_check().ok_or_else(|| refuse(&"its schema does not compile"))?;
-    schema.validate(&value).map_err(|errors| refuse(&format_args!("{errors:?}")))?;
-    Ok(output.into())
+    effort
+        .validate(schema, &value)
+        .transpose()
+        .map_err(|errors| refuse(&format_args!("{errors:?}")))
 }

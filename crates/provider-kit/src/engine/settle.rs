@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use stellar_agent_chain::{Authorization, PaymentFate, find_payment};
+use stellar_agent_chain::find_payment;
 use stellar_agent_protocol::{Charge, Digest};
 use stellar_agent_transport::Causes;
 
@@ -42,7 +42,7 @@ impl Core {
         transaction: &str,
         mut was_offered: bool,
     ) -> Option<Change> {
-        let (authorization, since_ledger) = job.open_payment()?;
+        let (authorization, _) = job.open_payment()?;
         let attempt = job.attempt;
         let timeout = self.settings.settle_timeout.unwrap_or(job.terms.payment_life + SETTLE_SLACK);
         let started = Instant::now();
@@ -61,18 +61,16 @@ impl Core {
             }
 
             was_offered = true;
-            let receipt = match self.offer(job, transaction, time_left).await {
+            let decided = match self.offer(job, transaction, time_left).await {
                 Offered::Settled(transaction) if self.settings.trust_facilitator => {
-                    Some(Receipt { transaction, settled_at: time::now() })
+                    let receipt = Receipt { transaction, settled_at: time::now() };
+                    Some(Event::Paid { receipt, attempt: Some(attempt) })
                 }
-                Offered::Settled(hash) => {
-                    self.confirm(&authorization, since_ledger, Some(hash)).await
-                }
-                Offered::Unsettled(hint) => self.confirm(&authorization, since_ledger, hint).await,
+                Offered::Settled(hash) => self.ask_chain(job, Some(hash)).await,
+                Offered::Unsettled(hint) => self.ask_chain(job, hint).await,
             };
-            if let Some(receipt) = receipt {
-                telemetry::payment_settled(started.elapsed());
-                let event = Event::Paid { receipt, attempt: Some(attempt) };
+            if let Some(event) = decided {
+                telemetry::settling_took(started.elapsed());
                 return Some(Change { concurrency: self.slots_to_run(job), ..event.into() });
             }
 
@@ -104,15 +102,10 @@ impl Core {
         }
     }
 
-    async fn confirm(
-        &self,
-        authorization: &Authorization,
-        since_ledger: u32,
-        hint: Option<Digest>,
-    ) -> Option<Receipt> {
-        match find_payment(&self.rpc, authorization, since_ledger, hint).await {
-            Ok(PaymentFate::Paid(settlement)) => Some(settlement.into()),
-            Ok(_) => None,
+    async fn ask_chain(&self, job: &Record, hint: Option<Digest>) -> Option<Event> {
+        let (authorization, since_ledger) = job.open_payment()?;
+        match find_payment(&self.rpc, &authorization, since_ledger, hint).await {
+            Ok(fate) => Event::of(&fate, since_ledger, Some(job.attempt)),
             Err(error) => {
                 tracing::warn!(error = %Causes(&error), "cannot look for a payment");
                 None

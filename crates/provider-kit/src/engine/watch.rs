@@ -47,18 +47,10 @@ impl Core {
             .unzip();
         let fates = find_payments(&self.rpc, &queries).await?;
         let writes = jobs.into_iter().zip(fates).filter_map(|(job, fate)| {
-            let event = match fate {
-                PaymentFate::Paid(settlement) => {
-                    Event::Paid { receipt: settlement.into(), attempt: None }
-                }
-                PaymentFate::Unpaid => Event::Unpaid,
-                PaymentFate::Open => return None,
-                PaymentFate::Unknown(reason) => {
-                    tracing::warn!(job = %job.id, %reason, "the RPC cannot say if a job was paid");
-                    return None;
-                }
-            };
-            Some(self.advance(job, event, None))
+            if let PaymentFate::Unknown(reason) = &fate {
+                tracing::warn!(job = %job.id, %reason, "the RPC cannot say if a job was paid");
+            }
+            Some(self.advance(job, Event::of(&fate, job.open_payment()?.1, None)?, None))
         });
         try_join_all(writes).await?;
         Ok(())

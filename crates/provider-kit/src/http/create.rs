@@ -24,7 +24,7 @@ use crate::{
     capacity::Full,
     catalog::{Catalog, Offer},
     engine::{Core, OpenRequest, Order, Progress, Refusal},
-    offload,
+    offload::{self, Effort},
     state::{Holder, Record, Stage},
     telemetry, time,
 };
@@ -92,7 +92,8 @@ async fn try_create(
     let input = {
         let (offer, text, keep) =
             (offer.clone(), received.bytes.clone(), is_paid || known.is_some());
-        offload::if_large(text.len(), move || read_input(&offer, &text, keep)).await?
+        let read = move |effort| read_input(&offer, &text, keep, effort).transpose();
+        offload::check(received.bytes.len(), read).await?
     };
     if let (Some(job), Some((_, token)), Some((binding, _))) = (known, key, &input.kept) {
         return repeat(core, offer, &job, token, *binding).await;
@@ -120,20 +121,23 @@ async fn try_create(
     Box::pin(place(core, order, payment, signature, made_token)).await
 }
 
-fn read_input(offer: &Offer, text: &[u8], keep: bool) -> Result<Input, Rejection> {
+fn read_input(
+    offer: &Offer,
+    text: &[u8],
+    keep: bool,
+    effort: Effort,
+) -> Result<Option<Input>, Rejection> {
     let value = json::parse_exact(text).map_err(|error| {
         if error.is_inexact_number() {
-            let error =
-                InputError { pointer: error.pointer().to_owned(), message: error.to_string() };
-            Problem::new(ProblemCode::InvalidInput).with_errors(vec![error]).into()
+            Problem::new(ProblemCode::InvalidInput).with_errors(vec![error.into()]).into()
         } else {
             Rejection::invalid_request(format!("The body is not I-JSON: {error}."))
         }
     })?;
-    let verdict = (offer.input_check.validate(&value))
-        .and_then(|()| offer.handler.check(&value).map_err(|error| vec![error]));
+    let Some(verdict) = effort.validate(&offer.input_check, &value) else { return Ok(None) };
+    let verdict = verdict.and_then(|()| offer.handler.check(&value).map_err(|error| vec![error]));
     let kept = keep.then(|| bind(offer, &value, text.len())).transpose()?;
-    Ok(Input { verdict, kept })
+    Ok(Some(Input { verdict, kept }))
 }
 
 fn bind(offer: &Offer, input: &Value, size: usize) -> Result<(Digest, Bytes), Rejection> {

@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use serde_json::json;
 use stellar_agent_provider_kit::{PaymentState, Service};
 
-use crate::world::{Call, Gate, Settle, World, echo, on_success};
+use crate::world::{Call, Gate, Settle, Verify, World, echo, on_success};
 
 fn both_charges() -> [Service; 2] {
     [echo(), on_success(echo())]
@@ -233,4 +233,20 @@ async fn a_buyer_who_was_handed_its_token_is_charged_and_served_later() {
         .await
         .assert_job("succeeded", true);
     assert!(seller.provider.books().refunds_owed(0, 1).await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_wrong_facilitator_cannot_pass_off_an_old_transfer_or_a_far_expiry() {
+    let (world, gate) = (World::new().await, Gate::closed());
+    let old = world.payment().await;
+    world.facilitator.land(&old).await;
+    let seller = world.sell(gate.echo()).await;
+    world.facilitator.verifies(Verify::Says(StatusCode::OK, json!({ "isValid": true })));
+    world.facilitator.settles(Settle::false_success(&world.devnet.transfers()[0].hash.to_string()));
+    Call::new().paid(&seller, &old).await.assert_failed("payment_failed", false);
+
+    let lasting = world.payment_by(&world.payer, |it| it.expiration_ledger += 100_000).await;
+    let refused = Call::new().paid(&seller, &lasting).await;
+    assert_eq!(refused.body["error"], "invalid_exact_stellar_signature_expiration_too_far");
+    assert!(gate.arrivals().is_empty());
 }

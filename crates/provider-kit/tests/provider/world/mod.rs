@@ -15,7 +15,10 @@ use stellar_agent_protocol::{
     AccountId, Address, Amount, Network,
     x402::{self, ExactTerms, PaymentPayload},
 };
-use stellar_agent_provider_kit::{Listing, Provider, Service, Settings, database::Location};
+use stellar_agent_provider_kit::{
+    Listing, Provider, Service, Settings,
+    database::{Location, params},
+};
 use stellar_agent_transport::Server;
 use tempfile::TempDir;
 use tokio_util::task::AbortOnDropHandle;
@@ -23,7 +26,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::{
     buyer::{Answer, Call, send},
     facilitator::{Proxy, Settle, Verify},
-    services::{Gate, echo, on_success},
+    services::{Gate, echo, on_success, slots},
 };
 
 pub const PRICE: Amount = Amount::from_units(100_000);
@@ -150,6 +153,14 @@ impl World {
         self.devnet.close_ledgers(past.saturating_sub(self.devnet.latest_ledger()));
     }
 
+    /// Moves every job in the store back past the default retention.
+    pub async fn age_by_a_day(&self, seller: &Seller) {
+        let sql =
+            "UPDATE jobs SET updated_at = updated_at - 86401000, erase_at = erase_at - 86401000";
+        let database = seller.provider.engine().database();
+        database.write(|tx| tx.execute(sql, params![])).await.unwrap();
+    }
+
     /// How many times the seller was paid, by the ledger and by its balance.
     pub fn times_paid(&self) -> usize {
         let transfers = self.devnet.transfers().len();
@@ -175,9 +186,9 @@ impl World {
     }
 
     /// Follows a job until it has `status`.
-    pub async fn reaches(&self, status: &str, call: &Call, seller: &Seller) -> Answer {
+    pub async fn reaches(&self, status: &str, call: &Call, seller: impl AsRef<str>) -> Answer {
         self.eventually(async || {
-            let answer = call.result(seller).await;
+            let answer = call.result(&seller).await;
             assert!(answer.status != 200 || answer.body["status"] == status, "{answer:?}");
             (answer.body["status"] == status).then_some(answer)
         })

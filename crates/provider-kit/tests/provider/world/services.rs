@@ -2,8 +2,8 @@ use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stellar_agent_provider_kit::{Job, Service, ServiceError};
-use tokio::sync::{Semaphore, watch};
+use stellar_agent_provider_kit::{Capacity, Job, Service, ServiceError};
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
 #[derive(Deserialize, Serialize, JsonSchema)]
 pub struct Text {
@@ -32,6 +32,10 @@ pub fn on_success(service: Service) -> Service {
     service.on_success(Duration::from_secs(1)).timeout(Duration::from_secs(120))
 }
 
+pub fn slots(concurrency: u32, max_queued: u32) -> Capacity {
+    Capacity { concurrency, max_queued, ..Capacity::default() }
+}
+
 /// Holds handlers until a test lets them through.
 #[derive(Clone)]
 pub struct Gate {
@@ -50,15 +54,19 @@ impl Gate {
         let handler = move |input: Text, job: Job| {
             let gate = gate.clone();
             async move {
-                gate.arrivals.send_modify(|arrivals| arrivals.push(job.clone()));
-                tokio::select! {
-                    pass = gate.passes.acquire() => pass?.forget(),
-                    () = job.stopped() => return Err("told to stop".into()),
-                }
+                gate.pass(&job).await?;
                 respond(input, job).await
             }
         };
         Service::new(name, "Returns its input, in time.", "0.01", handler).hold(Duration::ZERO)
+    }
+
+    pub async fn pass(&self, job: &Job) -> Result<(), ServiceError> {
+        self.arrivals.send_modify(|arrivals| arrivals.push(job.clone()));
+        tokio::select! {
+            pass = self.passes.acquire() => Ok(pass.map(SemaphorePermit::forget)?),
+            () = job.stopped() => Err("told to stop".into()),
+        }
     }
 
     pub fn echo(&self) -> Service {
