@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde_json::json;
 use stellar_agent_chain::Keypair;
+use stellar_agent_devnet::Devnet;
 use stellar_agent_protocol::Timestamp;
 use stellar_agent_provider_kit::{Capacity, RateLimit, Service};
 
@@ -175,8 +176,8 @@ async fn on_success_work_that_cannot_beat_its_payment_is_not_started_or_is_stopp
 
 #[tokio::test]
 async fn a_payment_that_would_lapse_during_the_work_is_refused() {
-    let world = World::new().await;
-    let payment = world.payment_by(&world.payer, |it| it.expiration_ledger -= 500).await;
+    let world = World::on(Devnet::builder().manual_ledgers()).await;
+    let payment = world.payment_by(&world.payer, |it| it.expiration_ledger = 6).await;
     let seller = world.sell(echo().on_success(Duration::from_secs(40))).await;
     let refused = Call::new().paid(&seller, &payment).await;
     assert_eq!((refused.status, &refused.body["error"]), (402, &json!("payment_expires_too_soon")));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::http::Request;
 use serde_json::{Map, Value, json};
-use stellar_agent_provider_kit::{Job, Provider, Service};
+use stellar_agent_provider_kit::{FileLocation, Job, Provider, Service};
 use stellar_agent_transport::Causes;
 use tokio::sync::watch;
 
@@ -30,10 +30,33 @@ fn painter(saved: watch::Sender<String>) -> Service {
 }
 
 #[tokio::test]
-async fn a_file_is_served_from_payment_until_expiry_at_an_unguessable_url() {
+async fn files_are_kept_in_a_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let count = async || folder.path().read_dir().unwrap().count();
+    served_from_payment_until_expiry(folder.path().to_owned().into(), count).await;
+}
+
+#[cfg(feature = "s3")]
+#[tokio::test]
+#[ignore = "needs an S3 server on loopback, named in the AWS_… variables as in .ci/run"]
+async fn files_are_kept_in_a_bucket() {
+    // Without both, the S3 client would turn to Amazon's hosts.
+    let endpoint = std::env::var("AWS_ENDPOINT").unwrap();
+    assert!(
+        endpoint.starts_with("http://127.0.0.1:") && std::env::var("AWS_ACCESS_KEY_ID").is_ok()
+    );
+    let bucket = format!("files-{}", fastrand::u64(..));
+    assert_eq!(send(Request::put(format!("{endpoint}/{bucket}")), "").await.status, 200);
+    let count = async || {
+        let keys = send(Request::get(format!("{endpoint}/{bucket}?list-type=2")), "").await.bytes;
+        str::from_utf8(&keys).unwrap().matches("<Key>jobs/").count()
+    };
+    served_from_payment_until_expiry(format!("s3://{bucket}/jobs").as_str().into(), count).await;
+}
+
+async fn served_from_payment_until_expiry(place: FileLocation, count: impl AsyncFn() -> usize) {
     let (world, saved) = (World::new().await, watch::Sender::default());
-    let folder = world.folder.path().join("pictures");
-    let settings = || world.settings().files(folder.clone());
+    let settings = || world.settings().files(place.clone());
     let seller = world.sell_with(settings(), painter(saved.clone())).await;
     world.facilitator.settles(Settle::busy());
     let call = Call::with_input(json!({ "text": "image/png" }));
@@ -58,9 +81,9 @@ async fn a_file_is_served_from_payment_until_expiry_at_an_unguessable_url() {
 
     world.age_by_a_day(&seller).await;
     send(Request::get(&url), "").await.assert_problem(404, "job_not_found");
-    assert_eq!(folder.read_dir().unwrap().count(), 1);
+    assert_eq!(count().await, 1);
     let _sweeper = world.sell_with(settings(), echo()).await;
-    world.eventually(async || (folder.read_dir().unwrap().count() == 0).then_some(())).await;
+    world.eventually(async || (count().await == 0).then_some(())).await;
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use axum::Router;
 use stellar_agent_chain::{
     Authorization, Keypair, PaymentSigner, SignerError, Transfer, async_trait, sign_payment, xdr,
 };
-use stellar_agent_devnet::Devnet;
+use stellar_agent_devnet::{Devnet, DevnetBuilder};
 use stellar_agent_protocol::{
     AccountId, Address, Amount, Network,
     x402::{self, ExactTerms, PaymentPayload},
@@ -69,7 +69,11 @@ impl Payment {
 
 impl World {
     pub async fn new() -> Self {
-        let devnet = Devnet::builder().ledger_interval(LEDGER).channels(64).start().await.unwrap();
+        Self::on(Devnet::builder().ledger_interval(LEDGER)).await
+    }
+
+    pub async fn on(devnet: DevnetBuilder) -> Self {
+        let devnet = devnet.channels(64).start().await.unwrap();
         let (payer, pay_to) = (Keypair::random(), Keypair::random().account());
         devnet.fund(payer.account(), PRICE.checked_mul(1000).unwrap()).await.unwrap();
         devnet.fund(pay_to, Amount::ZERO).await.unwrap();
