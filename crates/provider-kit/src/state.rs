@@ -138,23 +138,33 @@ pub(crate) enum Event {
     OffersEnded {
         attempt: u32,
     },
-    /// The transfer happened. `attempt` is that of a worker that could run the job next.
+    /// The transfer happened. An `upfront` job then starts with the witness, if there is a slot.
     Paid {
         receipt: Receipt,
-        attempt: Option<u32>,
+        witness: Witness,
     },
     /// The chain proves that the transfer can never happen.
     Unpaid,
     HolderIs(Holder),
 }
 
+/// Who saw a transfer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Witness {
+    /// The task that was offering the payment.
+    Settler {
+        attempt: u32,
+    },
+    Watcher(WorkerId),
+}
+
 impl Event {
     /// What the chain's word means for a job whose payment came at `since_ledger`, if it is final.
-    pub fn of(fate: &PaymentFate, since_ledger: u32, attempt: Option<u32>) -> Option<Self> {
+    pub fn of(fate: &PaymentFate, since_ledger: u32, witness: Witness) -> Option<Self> {
         match fate {
             PaymentFate::Paid(paid) if paid.ledger > since_ledger => {
                 let receipt = Receipt { transaction: paid.transaction, settled_at: paid.closed_at };
-                Some(Self::Paid { receipt, attempt })
+                Some(Self::Paid { receipt, witness })
             }
             // An earlier transfer bought something else, and anyone can copy it from the chain.
             PaymentFate::Paid(_) | PaymentFate::Unpaid => Some(Self::Unpaid),
@@ -202,13 +212,16 @@ impl Record {
             (Settling, Event::OffersEnded { attempt }) if is_current(attempt) => {
                 next.release(Uncertain);
             }
-            (Settling | Uncertain, Event::Paid { receipt, attempt }) => {
+            (Settling | Uncertain, Event::Paid { receipt, witness }) => {
                 next.receipt = Some(receipt);
-                let runs_on = self.stage == Settling && has_slot && attempt.is_some_and(is_current);
-                match (self.terms.charge, runs_on) {
-                    (Charge::OnSuccess, _) => next.release(Succeeded),
-                    (Charge::Upfront, true) => next.enter(Running),
-                    (Charge::Upfront, false) => next.release(Queued),
+                let starts = self.stage == Settling && has_slot;
+                match witness {
+                    _ if self.terms.charge == Charge::OnSuccess => next.release(Succeeded),
+                    Witness::Settler { attempt } if starts && is_current(attempt) => {
+                        next.enter(Running)
+                    }
+                    Witness::Watcher(worker) if starts => next.hand_to(worker, Running),
+                    _ => next.release(Queued),
                 }
             }
             (Settling | Uncertain, Event::Unpaid) => {
@@ -365,8 +378,11 @@ mod tests {
             events.extend([
                 Event::Started(WorkerId(2)),
                 Event::Dropped(Failure::new(FailureCode::Timeout, "")),
-                Event::Paid { receipt: RECEIPT, attempt: Some(job.attempt) },
-                Event::Paid { receipt: RECEIPT, attempt: None },
+                Event::Paid {
+                    receipt: RECEIPT,
+                    witness: Witness::Settler { attempt: job.attempt },
+                },
+                Event::Paid { receipt: RECEIPT, witness: Witness::Watcher(WorkerId(2)) },
                 Event::Unpaid,
                 Event::HolderIs(Holder::HandedOver),
             ]);

@@ -12,7 +12,7 @@ use stellar_agent_transport::Causes;
 use super::Core;
 use crate::{
     Service,
-    state::{Event, Failure, Holder, Receipt, Record},
+    state::{Event, Failure, Holder, Receipt, Record, Witness},
     store::Change,
     telemetry,
     text::shortened,
@@ -64,7 +64,7 @@ impl Core {
             let decided = match self.offer(job, transaction, time_left).await {
                 Offered::Settled(transaction) if self.settings.trust_facilitator => {
                     let receipt = Receipt { transaction, settled_at: time::now() };
-                    Some(Event::Paid { receipt, attempt: Some(attempt) })
+                    Some(Event::Paid { receipt, witness: Witness::Settler { attempt } })
                 }
                 Offered::Settled(hash) => self.ask_chain(job, Some(hash)).await,
                 Offered::Unsettled(hint) => self.ask_chain(job, hint).await,
@@ -105,7 +105,7 @@ impl Core {
     async fn ask_chain(&self, job: &Record, hint: Option<Digest>) -> Option<Event> {
         let (authorization, since_ledger) = job.open_payment()?;
         match find_payment(&self.rpc, &authorization, since_ledger, hint).await {
-            Ok(fate) => Event::of(&fate, since_ledger, Some(job.attempt)),
+            Ok(fate) => Event::of(&fate, since_ledger, Witness::Settler { attempt: job.attempt }),
             Err(error) => {
                 tracing::warn!(error = %Causes(&error), "cannot look for a payment");
                 None
@@ -121,7 +121,7 @@ impl Core {
     }
 
     /// The slots of a paid `upfront` job's pool, if this process could run it straight away.
-    fn slots_to_run(&self, job: &Record) -> Option<u32> {
+    pub(super) fn slots_to_run(&self, job: &Record) -> Option<u32> {
         let runs_here = job.terms.charge == Charge::Upfront
             && self.takes_work()
             && self.offers.handler(&job.terms).is_some();

@@ -5,13 +5,14 @@
 
 use std::{error::Error, sync::Arc, time::Duration};
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use stellar_agent_chain::{PaymentFate, PaymentQuery, find_payments};
 use stellar_agent_transport::Causes;
 
 use super::Core;
 use crate::{
-    state::{Event, Record},
+    state::{Event, Record, Witness},
+    store::Change,
     time,
 };
 
@@ -38,7 +39,7 @@ impl Core {
         }
     }
 
-    async fn decide(&self, jobs: &[Record]) -> Result<(), Box<dyn Error + Send + Sync>> {
+    async fn decide(self: &Arc<Self>, jobs: &[Record]) -> Result<(), Box<dyn Error + Send + Sync>> {
         let (jobs, queries): (Vec<_>, Vec<_>) = (jobs.iter())
             .filter_map(|job| {
                 let (authorization, since_ledger) = job.open_payment()?;
@@ -46,13 +47,17 @@ impl Core {
             })
             .unzip();
         let fates = find_payments(&self.rpc, &queries).await?;
-        let writes = jobs.into_iter().zip(fates).filter_map(|(job, fate)| {
-            if let PaymentFate::Unknown(reason) = &fate {
-                tracing::warn!(job = %job.id, %reason, "the RPC cannot say if a job was paid");
-            }
-            Some(self.advance(job, Event::of(&fate, job.open_payment()?.1, None)?, None))
-        });
-        try_join_all(writes).await?;
-        Ok(())
+        let writes =
+            jobs.into_iter().zip(fates).filter_map(|(job, fate)| {
+                if let PaymentFate::Unknown(reason) = &fate {
+                    tracing::warn!(job = %job.id, %reason, "the RPC cannot say if a job was paid");
+                }
+                let event = Event::of(&fate, job.open_payment()?.1, Witness::Watcher(self.worker))?;
+                Some(self.take(
+                    job.clone(),
+                    Change { concurrency: self.slots_to_run(job), ..event.into() },
+                ))
+            });
+        Ok(join_all(writes).await.into_iter().collect::<Result<_, _>>()?)
     }
 }

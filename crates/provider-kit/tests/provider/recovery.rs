@@ -176,8 +176,11 @@ async fn a_full_disk_gives_503_before_payment_and_loses_nothing() {
     let service = Service::new("echo", "Writes a lot.", "0.01", large_output).hold(Duration::ZERO);
     let seller = world.sell(service).await;
     let limit_pages = async |pages: u32| {
-        let sql = format!("PRAGMA max_page_count = {pages}");
-        seller.provider.engine().database().write(move |tx| tx.script(&sql)).await.unwrap();
+        let database = seller.provider.engine().database();
+        let limit =
+            || database.write(move |tx| tx.script(&format!("PRAGMA max_page_count = {pages}")));
+        // It may share a commit with a write that does not fit.
+        world.eventually(async || limit().await.ok()).await;
     };
     let accepted = Call::new();
     accepted.paid(&seller, &world.payment().await).await.assert_job("running", true);
