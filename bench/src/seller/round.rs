@@ -24,6 +24,8 @@ use crate::{
 
 /// Node compiles as it runs and answers far fewer calls, so it needs longer to reach its pace.
 const NODE_WARM_UPS: u32 = 5;
+/// Few enough for a slow machine to buy before the payment expires.
+const JOBS_PER_SIGNATURE: u32 = 1000;
 /// Lines of a seller's log that are shown when it gave unexpected answers.
 const LOG_LINES: usize = 5;
 
@@ -114,10 +116,14 @@ impl Contestant<'_> {
     }
 
     async fn buy(&self, seller: &Running, path: &str, answer: Expected, jobs: u32) -> Result<()> {
-        let buyers = self.market.buyers(seller.address, path).await?;
-        let tally = load::run(seller.address, buyers, answer, Extent::Calls(jobs as usize)).await?;
-        let (made, refusal) = (tally.expected, tally.first_unexpected.unwrap_or_default());
-        ensure!(made == jobs, "only {made} of {jobs} jobs were made in time. {refusal}");
+        for done in (0..jobs).step_by(JOBS_PER_SIGNATURE as usize) {
+            let batch = JOBS_PER_SIGNATURE.min(jobs - done);
+            let buyers = self.market.buyers(seller.address, path).await?;
+            let calls = Extent::Calls(batch as usize);
+            let tally = load::run(seller.address, buyers, answer, calls).await?;
+            let (made, refusal) = (tally.expected, tally.first_unexpected.unwrap_or_default());
+            ensure!(made == batch, "only {} of {jobs} jobs were made. {refusal}", done + made);
+        }
         Ok(())
     }
 
