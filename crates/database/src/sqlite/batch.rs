@@ -1,18 +1,13 @@
 //! The threads that own the connections. Each takes whatever has queued up and runs it in one
 //! transaction, so a hundred writers share one sync and a hundred readers one snapshot.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::mpsc::Receiver,
-};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
+use super::queue::Receiver;
 use crate::{DatabaseError, Transaction, transaction::Driver};
-
-/// Bounds how long one batch keeps other processes from writing.
-const MAX_BATCH: usize = 512;
 
 pub(super) enum Request {
     Run(Box<dyn Task>),
@@ -90,8 +85,7 @@ pub(super) fn read_forever(connection: &Connection, requests: &Receiver<Request>
 fn next_batch(connection: &Connection, requests: &Receiver<Request>) -> Option<Vec<Box<dyn Task>>> {
     let mut tasks = Vec::new();
     while tasks.is_empty() {
-        let first = requests.recv().ok()?;
-        for request in std::iter::once(first).chain(requests.try_iter()).take(MAX_BATCH) {
+        for request in requests.next_batch()? {
             match request {
                 Request::Run(task) => tasks.push(task),
                 Request::Scrub(caller) => drop(caller.send(super::truncate_log(connection))),

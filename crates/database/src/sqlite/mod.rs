@@ -1,11 +1,12 @@
 mod batch;
 mod driver;
+mod queue;
 
 use std::{
     error::Error,
     fs, io,
     path::{Path, PathBuf},
-    sync::mpsc::{self, Receiver, Sender},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -13,7 +14,10 @@ use std::{
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use tokio::sync::oneshot;
 
-use self::batch::Request;
+use self::{
+    batch::Request,
+    queue::{Receiver, Sender},
+};
 use crate::{DatabaseError, Transaction};
 
 /// How long a write waits for another process to finish its own.
@@ -36,8 +40,8 @@ const WRITER_SETTINGS: &str = "
 
 #[derive(Clone)]
 pub(crate) struct Sqlite {
-    writer: Sender<Request>,
-    reader: Sender<Request>,
+    writer: Arc<Sender<Request>>,
+    reader: Arc<Sender<Request>>,
 }
 
 impl Sqlite {
@@ -86,7 +90,7 @@ async fn ask<T, E: From<DatabaseError>>(
     (request, answer): (Request, oneshot::Receiver<Result<T, E>>),
 ) -> Result<T, E> {
     // A refused request drops its sender, which the line below reports.
-    let _ = thread.send(request);
+    thread.send(request).await;
     answer.await.map_err(|_| DatabaseError::failed("its thread has stopped"))?
 }
 
@@ -94,14 +98,14 @@ fn spawn(
     name: &str,
     connection: Connection,
     serve: fn(&Connection, &Receiver<Request>),
-) -> Result<Sender<Request>, DatabaseError> {
+) -> Result<Arc<Sender<Request>>, DatabaseError> {
     connection.set_prepared_statement_cache_capacity(STATEMENT_CACHE);
-    let (sender, requests) = mpsc::channel();
+    let (sender, requests) = queue::queue();
     thread::Builder::new()
         .name(name.to_owned())
         .spawn(move || serve(&connection, &requests))
         .map_err(DatabaseError::failed)?;
-    Ok(sender)
+    Ok(Arc::new(sender))
 }
 
 fn connect(path: &Path) -> Result<(Connection, Connection), Box<dyn Error + Send + Sync>> {
