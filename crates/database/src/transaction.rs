@@ -9,6 +9,7 @@ pub(crate) trait Driver {
     fn execute(&self, sql: &str, params: &[Value<'_>]) -> Result<u64>;
     fn insert(&self, sql: &str, params: &[Value<'_>]) -> Result<Option<i64>>;
     fn lock(&self, name: &[u8]) -> Result<()>;
+    fn now_ms(&self) -> Result<i64>;
     fn query(
         &self,
         sql: &str,
@@ -78,6 +79,11 @@ impl Transaction<'_> {
     /// Take it before reading what you will change. SQLite has one writer, so there it is free.
     pub fn lock(&self, name: impl AsRef<[u8]>) -> Result<()> {
         self.0.lock(name.as_ref())
+    }
+
+    /// Milliseconds since the Unix epoch by the database's clock, which every process shares.
+    pub fn now_ms(&self) -> Result<i64> {
+        self.0.now_ms()
     }
 
     /// Runs several statements without parameters.

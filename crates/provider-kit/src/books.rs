@@ -10,7 +10,7 @@ use stellar_agent_protocol::{
 };
 
 use crate::{
-    state::{Record, Tender},
+    state::{Event, Record, Tender},
     store::Store,
 };
 
@@ -85,6 +85,8 @@ pub struct Sale {
     pub transaction: Option<Digest>,
     /// The money arrived, but the job failed or its buyer left without the token.
     pub refund_owed: bool,
+    /// The transaction that gave the money back, once it is [recorded](Books::mark_refunded).
+    pub refund: Option<Digest>,
     /// When the job was accepted.
     pub created_at: Timestamp,
     /// When the money arrived on chain.
@@ -118,6 +120,7 @@ impl Sale {
             payment,
             transaction: job.receipt.map(|receipt| receipt.transaction),
             refund_owed: job.is_refund_owed(),
+            refund: job.refund,
             created_at: job.created_at,
             settled_at: job.receipt.map(|receipt| receipt.settled_at),
             context: job.terms.context.clone(),
@@ -160,9 +163,20 @@ impl Books {
         self.0.sales(after, limit, false).await
     }
 
-    /// Like [`sales`](Self::sales), but only those for which a refund is owed.
+    /// Like [`sales`](Self::sales), but only those for which a refund is owed. Start each pass
+    /// from 0, since an old sale can come to be owed one.
     pub async fn refunds_owed(&self, after: i64, limit: u32) -> Result<Vec<Sale>, DatabaseError> {
         self.0.sales(after, limit, true).await
+    }
+
+    /// Records that `transaction` refunded a job. Returns false if no refund was owed for it.
+    pub async fn mark_refunded(
+        &self,
+        job_id: JobId,
+        transaction: Digest,
+    ) -> Result<bool, DatabaseError> {
+        let Some(job) = self.0.find(job_id).await? else { return Ok(false) };
+        Ok(self.0.advance(&job, Event::Refunded(transaction).into(), false).await?.applied)
     }
 
     /// The input of a job, as JSON text. It is gone once the job finishes, or once it expires if

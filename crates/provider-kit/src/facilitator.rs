@@ -116,7 +116,9 @@ impl Facilitator {
         deadline: Duration,
     ) -> Result<SettleResponse, Outage> {
         let answer = self.call(Method::POST, &self.settle, request, deadline).await?;
-        report_listing(answer.headers());
+        if let Some(reason) = listing_rejection(answer.headers()) {
+            tracing::warn!(%reason, "the facilitator's Bazaar catalog rejected the listing");
+        }
         verdict(&answer)
     }
 
@@ -145,15 +147,11 @@ fn verdict<T: DeserializeOwned>(answer: &Response<Bytes>) -> Result<T, Outage> {
     }
 }
 
-/// Tells the seller why a Bazaar catalog will not list a service.
-fn report_listing(headers: &HeaderMap) {
-    let Some(header) = headers.get("extension-responses") else { return };
-    let Ok(responses) = x402::decode_header::<Value>(header) else { return };
-    let bazaar = &responses["bazaar"];
-    if bazaar["status"] == "rejected" {
-        let reason = shortened(bazaar["rejectedReason"].as_str().unwrap_or("none given"), 200);
-        tracing::warn!(%reason, "the facilitator's Bazaar catalog rejected the listing");
-    }
+/// Why a Bazaar catalog will not list the service, if it says so.
+fn listing_rejection(headers: &HeaderMap) -> Option<String> {
+    let responses: Value = x402::decode_header(headers.get("extension-responses")?).ok()?;
+    let bazaar = responses.get("bazaar").filter(|bazaar| bazaar["status"] == "rejected")?;
+    Some(shortened(bazaar["rejectedReason"].as_str().unwrap_or("none given"), 200).into_owned())
 }
 
 fn endpoint(url: &str, name: &str) -> Result<Uri, StartError> {
@@ -178,4 +176,23 @@ fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, StartError> {
         map.append(key, value);
     }
     Ok(map)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rejected_listing_is_reported_with_its_reason_as_plain_text() {
+        let rejection = |bazaar| {
+            let value = x402::encode_header(&json!({ "bazaar": bazaar })).try_into().unwrap();
+            listing_rejection(&HeaderMap::from_iter([(
+                HeaderName::from_static("extension-responses"),
+                value,
+            )]))
+        };
+        assert_eq!(rejection(json!({ "status": "success" })), None);
+        let rejected = json!({ "status": "rejected", "rejectedReason": "bad\u{1b}schema" });
+        assert_eq!(rejection(rejected).as_deref(), Some("bad schema"));
+    }
 }

@@ -39,7 +39,7 @@ impl Provider {
         let engine = self.engine.clone();
         let health = move || std::future::ready(engine.health().map_err(str::to_owned));
         let page = http::front_page(self.engine.clone(), &self.catalog);
-        self.router().merge(page).merge(health_router_with(health))
+        self.router().merge(page).merge(health_router_with(health)).fallback(http::unknown_path)
     }
 
     /// Serves [`site`](Self::site) over HTTP until SIGTERM or Ctrl-C, then shuts down gracefully.

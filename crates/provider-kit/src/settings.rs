@@ -139,7 +139,8 @@ impl Settings {
         Self { lease: lease.max(Duration::from_secs(1)), ..self }
     }
 
-    /// How long running jobs get to finish at shutdown. Default 25 s.
+    /// How long [shutdown](crate::Engine::shutdown) waits for jobs that another process could
+    /// resume. Default 25 s.
     pub fn shutdown_grace(self, grace: Duration) -> Self {
         Self { shutdown_grace: grace, ..self }
     }

@@ -112,6 +112,8 @@ pub(crate) struct Record {
     pub runs: u32,
     pub receipt: Option<Receipt>,
     pub failure: Option<Failure>,
+    /// The transaction that gave the money back.
+    pub refund: Option<Digest>,
 }
 
 #[derive(Clone, Debug)]
@@ -146,6 +148,7 @@ pub(crate) enum Event {
     /// The chain proves that the transfer can never happen.
     Unpaid,
     HolderIs(Holder),
+    Refunded(Digest),
 }
 
 /// Who saw a transfer.
@@ -235,12 +238,21 @@ impl Record {
             }
             (Watched, Event::Unpaid) => next.stage = Failed,
             (_, Event::HolderIs(holder)) if holder != self.holder => next.holder = holder,
+            (_, Event::Refunded(refund)) if self.is_refund_owed() => next.refund = Some(refund),
             _ => return None,
         }
         if !self.is_finished() && next.status() != self.status() {
             next.updated_at = now.max(self.updated_at);
         }
         Some(next)
+    }
+
+    /// Settles who has the token of a job that is finishing. If the buyer's request is open in
+    /// another process, that process corrects this before it answers.
+    pub fn hand_over_token(&mut self, request_is_open_here: bool) {
+        if self.holder == Holder::Awaiting {
+            self.holder = if request_is_open_here { Holder::HandedOver } else { Holder::Nobody };
+        }
     }
 
     fn hand_to(&mut self, worker: WorkerId, stage: Stage) {
@@ -318,7 +330,9 @@ impl Record {
 
     /// Money arrived, and its payer gets no result.
     pub fn is_refund_owed(&self) -> bool {
-        self.is_paid() && (self.stage == Stage::Failed || self.holder == Holder::Nobody)
+        let is_undelivered = self.stage == Stage::Failed
+            || (self.stage == Stage::Succeeded && self.holder == Holder::Nobody);
+        is_undelivered && self.is_paid() && self.refund.is_none()
     }
 }
 
@@ -353,6 +367,7 @@ mod tests {
             runs: 0,
             receipt: None,
             failure: None,
+            refund: None,
         };
         job.begin(WorkerId(1), has_slot);
         job

@@ -97,6 +97,11 @@ impl Driver for Connection {
         self.execute(sql, &[Value::Bytes(name)]).map(drop)
     }
 
+    fn now_ms(&self) -> Result<i64> {
+        let sql = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)";
+        self.call(STATEMENT_DEADLINE, async |client| client.query_one(sql, &[]).await?.try_get(0))
+    }
+
     fn query(
         &self,
         sql: &str,

@@ -29,6 +29,12 @@ impl Driver for Connection {
         Ok(())
     }
 
+    fn now_ms(&self) -> Result<i64, DatabaseError> {
+        Ok(self.query_row("SELECT CAST(unixepoch('subsec') * 1000 AS INTEGER)", [], |row| {
+            row.get(0)
+        })?)
+    }
+
     fn query(
         &self,
         sql: &str,

@@ -54,6 +54,7 @@ CREATE TABLE jobs (
     failure           TEXT,
     failure_detail    TEXT,
     refund_owed       BIGINT NOT NULL DEFAULT 0,
+    refund_tx_hash    BYTEA,
     erase_at          BIGINT,
     note              TEXT,
     output            BYTEA,

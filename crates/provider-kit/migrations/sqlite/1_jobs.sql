@@ -61,6 +61,7 @@ CREATE TABLE jobs (
     failure           TEXT,
     failure_detail    TEXT,
     refund_owed       INTEGER NOT NULL DEFAULT 0,
+    refund_tx_hash    BLOB,
     erase_at          INTEGER,
     note              TEXT,
     output            BLOB,

@@ -226,6 +226,7 @@ impl Core {
                 runs: 0,
                 receipt: None,
                 failure: None,
+                refund: None,
             },
             work: Work { input: order.input, payment },
             capacity: order.offer.capacity,

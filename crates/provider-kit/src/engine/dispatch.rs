@@ -64,19 +64,32 @@ impl Core {
             return Ok(());
         }
         let rounds = pools.into_iter().map(|(pool, load)| async move {
-            // Of a pool that is not served here, only the first job is looked at, for its age.
-            let free = self.offers.concurrency(pool).unwrap_or(1).saturating_sub(load.running);
-            if free == 0 {
-                return Ok(());
-            }
-            let jobs = self.store.next_in_line(pool, free.min(BATCH)).await?;
-            let starts = jobs.into_iter().filter(|job| self.can_end(job)).map(|job| {
+            let starts = self.startable(pool, load.running).await?.into_iter().map(|job| {
                 let concurrency = Some(self.offers.concurrency_for(&job.terms));
                 self.take(job, Change { concurrency, ..Event::Started(self.worker).into() })
             });
             join_all(starts).await.into_iter().collect()
         });
         join_all(rounds).await.into_iter().collect()
+    }
+
+    /// The first jobs in line that this process can take, as many as there are free slots.
+    async fn startable(&self, pool: i64, running: u32) -> Result<Vec<Record>> {
+        let concurrency = self.offers.concurrency(pool);
+        let free = concurrency.unwrap_or(1).saturating_sub(running).min(BATCH);
+        let (mut jobs, mut after, mut limit) = (Vec::new(), 0, free);
+        while jobs.len() < free as usize {
+            let page = self.store.next_in_line(pool, after, limit).await?;
+            // Of a pool that is not served here, only the first job is looked at, for its age.
+            let is_last = page.len() < limit as usize || concurrency.is_none();
+            (after, limit) = (page.last().map_or(after, |job| job.seq), BATCH);
+            jobs.extend(page.into_iter().filter(|job| self.can_end(job)));
+            if is_last {
+                break;
+            }
+        }
+        jobs.truncate(free as usize);
+        Ok(jobs)
     }
 
     async fn rescue(self: &Arc<Self>) -> Result<()> {

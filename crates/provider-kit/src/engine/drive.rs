@@ -41,6 +41,8 @@ impl Core {
         let mut output: Option<Bytes> = None;
         let attempt = job.attempt;
         while job.worker.is_some() && job.attempt == attempt {
+            let is_unrepeatable = job.stage == Stage::Running && !job.terms.repeatable;
+            let _until_saved = is_unrepeatable.then(|| self.unrepeatable_runs.token());
             let change = match (job.stage, &payment) {
                 (Stage::Running, _) => self.run(&job, std::mem::take(&mut input)).await,
                 (_, Some(payment)) => self.settle(&job, payment, was_offered).await,

@@ -6,7 +6,6 @@ use stellar_agent_database::DatabaseError;
 use tokio::time::Instant;
 
 use super::Core;
-use crate::time;
 
 /// Renewals in the span of one lease, so that a slow one or two cost nothing.
 const RENEWALS: u32 = 5;
@@ -14,7 +13,7 @@ const RENEWALS: u32 = 5;
 impl Core {
     /// Returns false if this worker held no lease.
     pub(super) async fn renew_lease(&self) -> Result<bool, DatabaseError> {
-        self.store.renew_lease(self.worker, time::later(time::now(), self.settings.lease)).await
+        self.store.renew_lease(self.worker, self.settings.lease).await
     }
 
     pub(super) async fn keep_lease(self: Arc<Self>) {
@@ -23,7 +22,7 @@ impl Core {
         let mut judge_from = Instant::now();
         loop {
             if Instant::now() >= judge_from && renewed.elapsed() < lease / 2 {
-                let _ = self.store.end_lapsed_leases(time::now()).await;
+                let _ = self.store.end_lapsed_leases().await;
             }
             tokio::time::sleep(lease / RENEWALS).await;
             match self.renew_lease().await {

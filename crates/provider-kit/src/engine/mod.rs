@@ -36,7 +36,7 @@ use crate::{
     facilitator::Facilitator,
     files::Files,
     rate_limit::Limiter,
-    state::{Record, Stage, WorkerId},
+    state::{Holder, Record, Stage, WorkerId},
     store::{Advanced, Change, Store},
     telemetry,
 };
@@ -75,6 +75,8 @@ pub(crate) struct Core {
     /// Every task ends where it stands.
     halted: CancellationToken,
     drivers: TaskTracker,
+    /// Runs that would fail their jobs if they were cut off.
+    unrepeatable_runs: TaskTracker,
 }
 
 impl Engine {
@@ -113,6 +115,7 @@ impl Engine {
             draining: CancellationToken::new(),
             halted: CancellationToken::new(),
             drivers: TaskTracker::new(),
+            unrepeatable_runs: TaskTracker::new(),
         });
         core.renew_lease().await?;
         core.spawn(core.clone().keep_lease());
@@ -171,12 +174,15 @@ impl Engine {
     }
 
     /// Refuses new jobs, lets running ones finish within the grace period, and hands the rest
-    /// over to other processes or the next start.
+    /// over to other processes or the next start. A run that is not
+    /// [repeatable](crate::Service::repeatable) is waited for until it ends or times out.
     pub async fn shutdown(&self) {
         let core = &self.core;
         core.draining.cancel();
         core.drivers.close();
         let _ = tokio::time::timeout(core.settings.shutdown_grace, core.drivers.wait()).await;
+        core.unrepeatable_runs.close();
+        core.unrepeatable_runs.wait().await;
         core.halted.cancel();
         core.drivers.wait().await;
         if let Err(error) = core.store.end_lease(core.worker).await {
@@ -215,7 +221,9 @@ impl Core {
         change: impl Into<Change>,
         output: Option<&Bytes>,
     ) -> Result<Advanced, DatabaseError> {
-        let advanced = self.store.advance(job, change.into()).await?;
+        let request_is_open =
+            job.holder == Holder::Awaiting && self.presence.open_request(job.id).is_some();
+        let advanced = self.store.advance(job, change.into(), request_is_open).await?;
         if advanced.just_finished {
             telemetry::job_finished(&advanced.job);
         }

@@ -21,6 +21,10 @@ use crate::{
 
 /// Beyond the payment's life, for ledgers that close slower than usual.
 const SETTLE_SLACK: Duration = Duration::from_secs(30);
+/// How long one offer may go unanswered. A payment lives ten ledgers or more, so a lost call leaves
+/// time for another.
+const OFFER_LEDGERS: u32 = 4;
+const SHORTEST_OFFER: Duration = Duration::from_secs(5);
 /// However fast ledgers close, a facilitator is not asked more often than this.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 /// A buyer without a token has been answered by now, or its request died with its process.
@@ -61,14 +65,15 @@ impl Core {
             }
 
             was_offered = true;
-            let decided = match self.offer(job, transaction, time_left).await {
-                Offered::Settled(transaction) if self.settings.trust_facilitator => {
-                    let receipt = Receipt { transaction, settled_at: time::now() };
-                    Some(Event::Paid { receipt, witness: Witness::Settler { attempt } })
-                }
-                Offered::Settled(hash) => self.ask_chain(job, Some(hash)).await,
-                Offered::Unsettled(hint) => self.ask_chain(job, hint).await,
-            };
+            let decided =
+                match self.offer(job, transaction, time_left.min(self.offer_deadline())).await {
+                    Offered::Settled(transaction) if self.settings.trust_facilitator => {
+                        let receipt = Receipt { transaction, settled_at: time::now() };
+                        Some(Event::Paid { receipt, witness: Witness::Settler { attempt } })
+                    }
+                    Offered::Settled(hash) => self.ask_chain(job, Some(hash)).await,
+                    Offered::Unsettled(hint) => self.ask_chain(job, hint).await,
+                };
             if let Some(event) = decided {
                 telemetry::settling_took(started.elapsed());
                 return Some(Change { concurrency: self.slots_to_run(job), ..event.into() });
@@ -80,6 +85,10 @@ impl Core {
                 return None;
             }
         }
+    }
+
+    fn offer_deadline(&self) -> Duration {
+        (self.clock.latest().interval * OFFER_LEDGERS).max(SHORTEST_OFFER)
     }
 
     async fn offer(&self, job: &Record, transaction: &str, deadline: Duration) -> Offered {

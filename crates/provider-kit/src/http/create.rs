@@ -205,7 +205,7 @@ async fn place(
     };
 
     let Progress { mut job, output } = hold(core, &offer, &mut request, job, arrived).await;
-    if job.holder == Holder::Nobody || (job.holder == Holder::Awaiting && !job.is_finished()) {
+    if matches!(job.holder, Holder::Awaiting | Holder::Nobody) {
         job = request.vouch_for_buyer(&job).await;
     }
     let (mut view, next_change) = describe(core, &job, Output::Include(output)).await?;

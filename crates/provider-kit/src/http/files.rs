@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use axum::{
     body::Body,
-    extract::RawPathParams,
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -12,12 +11,12 @@ use object_store::{GetOptions, ObjectStoreExt};
 use stellar_agent_protocol::{JobToken, ProblemCode};
 use stellar_agent_transport::Causes;
 
-use super::{FILE, Shared, answer::Rejection, param};
+use super::{FILE, Params, Shared, answer::Rejection, param};
 use crate::{FileError, engine::Core, files::key_of, state::Stage, time};
 
 pub(super) async fn download(
     site: Shared,
-    path: RawPathParams,
+    path: Params,
     headers: HeaderMap,
 ) -> Result<Response, Rejection> {
     let core = &site.engine.core;

@@ -15,8 +15,9 @@ use std::{
 
 use axum::{
     Router,
-    extract::{RawPathParams, Request, State},
-    response::Response,
+    extract::{RawPathParams, Request, State, rejection::RawPathParamsRejection},
+    http::Uri,
+    response::{IntoResponse, Response},
     routing::{MethodRouter, get, post},
 };
 use stellar_agent_protocol::manifest;
@@ -40,14 +41,17 @@ struct Site {
 type Shared = State<Arc<Site>>;
 
 impl Site {
-    fn catalog(&self, path: &RawPathParams) -> Result<Arc<Catalog>, Rejection> {
+    fn catalog(&self, path: &Params) -> Result<Arc<Catalog>, Rejection> {
         let id = self.listing.as_deref().unwrap_or_else(|| param(path, LISTING));
         self.engine.core.offers.catalog(id).ok_or_else(Rejection::no_such_service)
     }
 }
 
-fn param<'a>(path: &'a RawPathParams, name: &str) -> &'a str {
-    path.iter().find(|(key, _)| *key == name).map_or("", |(_, value)| value)
+/// A path that is not UTF-8 has no parameters, and so names no service or job.
+type Params = Result<RawPathParams, RawPathParamsRejection>;
+
+fn param<'a>(path: &'a Params, name: &str) -> &'a str {
+    path.iter().flatten().find(|(key, _)| *key == name).map_or("", |(_, value)| value)
 }
 
 /// Serves one listing at the router's root and under its base URL's path, so that it works when
@@ -73,6 +77,11 @@ pub(crate) fn front_page(engine: Engine, catalog: &Catalog) -> Router {
     let routes = paths.into_iter().filter(|path| !path.is_empty());
     let site = Site { engine, listing: Some(catalog.id.clone()) };
     router(routes.map(|path| (path, get(documents::page))), site)
+}
+
+pub(crate) async fn unknown_path(uri: Uri) -> Response {
+    let is_job = uri.path().contains("/jobs/") && !uri.path().contains("/services/");
+    if is_job { Rejection::no_such_job() } else { Rejection::no_such_service() }.into_response()
 }
 
 pub(crate) fn all_listings(engine: Engine) -> Router {
@@ -115,7 +124,7 @@ fn cors(methods: MethodRouter<Arc<Site>>) -> MethodRouter<Arc<Site>> {
     methods.options(async || answer::preflight()).fallback(async || Rejection::wrong_method())
 }
 
-async fn create(site: Shared, path: RawPathParams, request: Request) -> Response {
+async fn create(site: Shared, path: Params, request: Request) -> Response {
     let catalog = site.catalog(&path).ok();
     create_job(&site.engine.core, catalog.as_deref(), param(&path, SERVICE), Payment::X402, request)
         .await

@@ -1,15 +1,12 @@
 //! check-status and get-result, and the job view that create-job shares with them.
 
-use axum::{
-    extract::{RawPathParams, Request},
-    response::Response,
-};
+use axum::{extract::Request, response::Response};
 use bytes::Bytes;
 use serde_json::value::RawValue;
 use stellar_agent_protocol::JobView;
 
 use super::{
-    JOB, Shared,
+    JOB, Params, Shared,
     answer::{self, Rejection},
     headers, param,
 };
@@ -27,7 +24,7 @@ pub(super) enum Output {
 
 pub(super) async fn check_status(
     site: Shared,
-    path: RawPathParams,
+    path: Params,
     request: Request,
 ) -> Result<Response, Rejection> {
     read(&site.engine.core, &path, request, Output::Omit).await
@@ -35,7 +32,7 @@ pub(super) async fn check_status(
 
 pub(super) async fn get_result(
     site: Shared,
-    path: RawPathParams,
+    path: Params,
     request: Request,
 ) -> Result<Response, Rejection> {
     read(&site.engine.core, &path, request, Output::Include(None)).await
@@ -43,7 +40,7 @@ pub(super) async fn get_result(
 
 async fn read(
     core: &Core,
-    path: &RawPathParams,
+    path: &Params,
     request: Request,
     output: Output,
 ) -> Result<Response, Rejection> {

@@ -49,10 +49,16 @@ pub(crate) struct Advanced {
 }
 
 impl Store {
-    pub async fn advance(&self, job: &Record, change: Change) -> Result<Advanced> {
+    pub async fn advance(
+        &self,
+        job: &Record,
+        change: Change,
+        request_is_open: bool,
+    ) -> Result<Advanced> {
         let (seq, terms) = (job.seq, job.terms.clone());
-        let (advanced, load) =
-            self.write(move |tx, shared| shared.advance(tx, seq, &terms, change)).await?;
+        let (advanced, load) = self
+            .write(move |tx, shared| shared.advance(tx, seq, &terms, change, request_is_open))
+            .await?;
         *job.terms.pool.load.lock() = load;
         Ok(advanced)
     }
@@ -65,6 +71,7 @@ impl Shared {
         seq: i64,
         terms: &Arc<Terms>,
         Change { event, concurrency, outcome }: Change,
+        request_is_open: bool,
     ) -> Result<(Advanced, Load)> {
         tallies::lock_pool(tx, terms)?;
         let sql = select_jobs!(" FROM jobs WHERE seq = ?1");
@@ -74,10 +81,22 @@ impl Shared {
 
         let is_queued = before.stage == Stage::Queued;
         let has_slot = concurrency.is_some_and(|slots| old_load.has_slot(slots, is_queued));
-        let Some(job) = before.after(event, has_slot, time::now()) else {
+        let Some(mut job) = before.after(event, has_slot, time::now()) else {
             return Ok((Advanced { job: before, applied: false, just_finished: false }, old_load));
         };
         let just_finished = job.is_finished() && !before.is_finished();
+        if just_finished {
+            job.hand_over_token(request_is_open);
+        }
+        // Before the row changes: a claim that holds this payer may be waiting to see the row.
+        if let Some((payment, _)) = before.open_payment()
+            && before.awaits_money()
+            && !job.awaits_money()
+        {
+            let debt = Debt::lock(tx, payment.transfer.from)?;
+            let rest = debt.unsettled.saturating_sub(terms.price);
+            debt.set(tx, rest)?;
+        }
         update(tx, &job, &outcome, just_finished)?;
 
         let mut load = old_load;
@@ -88,14 +107,6 @@ impl Shared {
         }
         if load != old_load {
             tallies::write_load(tx, terms.pool.seq, load)?;
-        }
-        if let Some((payment, _)) = before.open_payment()
-            && before.awaits_money()
-            && !job.awaits_money()
-        {
-            let debt = Debt::lock(tx, payment.transfer.from)?;
-            let rest = debt.unsettled.saturating_sub(terms.price);
-            debt.set(tx, rest)?;
         }
         if just_finished {
             self.finish(tx, &job)?;
@@ -130,7 +141,7 @@ fn update(tx: &Transaction<'_>, job: &Record, outcome: &Outcome, finished: bool)
         "UPDATE jobs SET updated_at = ?2, stage = ?3, holder = ?4, worker = ?5, attempt = ?6, \
          runs = ?7, tx_hash = ?8, settled_at = ?9, failure = ?10, failure_detail = ?11, \
          refund_owed = ?12, erase_at = COALESCE(?13, erase_at), note = COALESCE(?14, note), \
-         output = COALESCE(?15, output) WHERE seq = ?1",
+         output = COALESCE(?15, output), refund_tx_hash = ?16 WHERE seq = ?1",
         params![
             job.seq,
             job.updated_at.as_millisecond(),
@@ -147,6 +158,7 @@ fn update(tx: &Transaction<'_>, job: &Record, outcome: &Outcome, finished: bool)
             finished.then(|| job.expires_at().as_millisecond()),
             outcome.note.as_deref(),
             outcome.output.as_deref(),
+            job.refund.as_ref().map(|refund| &refund.0),
         ],
     )
     .map(drop)

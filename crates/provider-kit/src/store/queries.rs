@@ -51,11 +51,12 @@ impl Store {
         Ok(ahead.unwrap_or(0u32) + 1)
     }
 
-    pub async fn next_in_line(&self, pool: i64, limit: u32) -> Result<Vec<Record>> {
+    pub async fn next_in_line(&self, pool: i64, after: i64, limit: u32) -> Result<Vec<Record>> {
         let sql = select_jobs!(
-            " FROM jobs WHERE stage < 5 AND stage = 1 AND pool = ?1 ORDER BY seq LIMIT ?2"
+            " FROM jobs WHERE stage < 5 AND stage = 1 AND pool = ?1 AND seq > ?2 \
+             ORDER BY seq LIMIT ?3"
         );
-        self.records(sql, [pool, limit.into()]).await
+        self.records(sql, [pool, after, limit.into()]).await
     }
 
     /// Queued `on-success` jobs that can no longer finish before their payments lapse.

@@ -20,14 +20,14 @@ macro_rules! select_jobs {
         concat!(
             "SELECT seq, id, token_hash, binding, terms, payer, nonce, expiration_ledger, \
              since_ledger, created_at, updated_at, stage, holder, worker, attempt, runs, tx_hash, \
-             settled_at, failure, failure_detail",
+             settled_at, failure, failure_detail, refund_tx_hash",
             $rest
         )
     };
 }
 pub(super) use select_jobs;
 
-pub(super) const EXTRA_COLUMN: usize = 20;
+pub(super) const EXTRA_COLUMN: usize = 21;
 
 /// Reads rows, and remembers the terms and pools that they refer to.
 #[derive(Default)]
@@ -80,6 +80,7 @@ impl Rows {
             runs: row.get(15)?,
             receipt,
             failure,
+            refund: row.get::<Option<_>>(20)?.map(Digest),
         })
     }
 

@@ -1,6 +1,6 @@
 //! Leases, load figures and expiry.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use stellar_agent_database::params;
 use stellar_agent_protocol::Timestamp;
@@ -19,9 +19,10 @@ pub(crate) struct Census {
 
 impl Store {
     /// Extends a worker's lease. Returns false if it had none: it is new, or was given up on.
-    pub async fn renew_lease(&self, worker: WorkerId, until: Timestamp) -> Result<bool> {
+    pub async fn renew_lease(&self, worker: WorkerId, lease: Duration) -> Result<bool> {
         self.write(move |tx, _| {
-            let values = params![worker.0, until.as_millisecond()];
+            let until = tx.now_ms()?.saturating_add(rows::micros(lease) / 1000);
+            let values = params![worker.0, until];
             if tx.execute("UPDATE job_workers SET alive_until = ?2 WHERE id = ?1", values)? > 0 {
                 return Ok(true);
             }
@@ -36,9 +37,9 @@ impl Store {
         self.write(move |tx, _| tx.execute(sql, params![worker.0]).map(drop)).await
     }
 
-    pub async fn end_lapsed_leases(&self, now: Timestamp) -> Result<()> {
+    pub async fn end_lapsed_leases(&self) -> Result<()> {
         let sql = "DELETE FROM job_workers WHERE alive_until < ?1";
-        self.write(move |tx, _| tx.execute(sql, params![now.as_millisecond()]).map(drop)).await
+        self.write(move |tx, _| tx.execute(sql, params![tx.now_ms()?]).map(drop)).await
     }
 
     /// Brings every known pool's load up to date, and returns the pools that have a queue.

@@ -119,6 +119,8 @@ async fn a_wrong_token_and_an_unknown_job_look_the_same() {
         call.with_other_token().result(&seller).await,
         call.with_other_token().status(&seller).await,
         send(Request::get(&url), "").await,
+        send(Request::get(format!("{}/jobs/%ff", seller.url)), "").await,
+        send(Request::get(format!("{}/jobs/", seller.url)), "").await,
         send(Request::get(&url).header("job-token", "short"), "").await,
         send(Request::get(format!("{}/jobs/no-uuid/result", seller.url)), "").await,
     ] {

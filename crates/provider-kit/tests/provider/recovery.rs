@@ -124,9 +124,10 @@ async fn a_front_that_runs_nothing_is_served_by_a_separate_worker() {
 }
 
 #[tokio::test]
-async fn shutdown_finishes_running_jobs_and_leaves_queued_ones_their_place() {
+async fn shutdown_waits_for_a_run_that_cannot_be_repeated_and_leaves_queued_ones_their_place() {
     let (world, gate) = (World::new().await, Gate::closed());
-    let stopping = world.sell(gate.echo().capacity(slots(1, 5))).await;
+    let no_grace = world.settings().shutdown_grace(Duration::ZERO);
+    let stopping = world.sell_with(no_grace, gate.echo().capacity(slots(1, 5))).await;
     let (running, queued) = (Call::new(), Call::new());
     running.paid(&stopping, &world.payment().await).await.assert_job("running", true);
     queued.paid(&stopping, &world.payment().await).await.assert_job("queued", true);
@@ -145,13 +146,20 @@ async fn shutdown_finishes_running_jobs_and_leaves_queued_ones_their_place() {
 #[tokio::test]
 async fn a_job_whose_service_is_gone_waits_an_hour_and_is_then_owed_a_refund() {
     let (world, call) = (World::new().await, Call::new());
-    let front =
-        world.sell_with(world.settings().run_jobs(false), echo().hold(Duration::ZERO)).await;
+    let front = world
+        .sell_with(
+            world.settings().run_jobs(false),
+            echo().hold(Duration::ZERO).pool("gpu", slots(1, 5)),
+        )
+        .await;
     call.paid(&front, &world.payment().await).await.assert_job("queued", true);
     drop(front);
 
-    let seller = world.sell(Gate::closed().service("other")).await;
-    world.devnet.wait_for_ledger(world.devnet.latest_ledger() + 5).await;
+    let (gate, behind_it) = (Gate::closed(), Call { service: "other", ..Call::new() });
+    gate.let_through(1);
+    let seller = world.sell(gate.service("other").pool("gpu", slots(1, 5))).await;
+    behind_it.paid(&seller, &world.payment().await).await;
+    world.reaches("succeeded", &behind_it, &seller).await;
     call.result(&seller).await.assert_job("queued", true);
     execute(&seller, "UPDATE jobs SET updated_at = updated_at - 3601000").await;
     world.reaches("failed", &call, &seller).await.assert_failed("service_failed", true);

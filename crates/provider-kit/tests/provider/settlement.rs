@@ -2,9 +2,10 @@
 
 use axum::http::StatusCode;
 use serde_json::json;
-use stellar_agent_provider_kit::{PaymentState, Service};
+use stellar_agent_protocol::Digest;
+use stellar_agent_provider_kit::{PaymentState, Service, database::params};
 
-use crate::world::{Call, Gate, Settle, Verify, World, echo, on_success};
+use crate::world::{Call, Gate, Seller, Settle, Verify, World, echo, on_success};
 
 fn both_charges() -> [Service; 2] {
     [echo(), on_success(echo())]
@@ -187,6 +188,14 @@ async fn the_payment_of_a_failed_job_is_watched_and_owed_back_if_it_lands() {
     calls[0].result(&seller).await.assert_failed("service_failed", false);
 }
 
+async fn departure_is_noticed(world: &World, seller: &Seller) {
+    let database = seller.provider.engine().database();
+    let left = || {
+        database.read(|tx| tx.one("SELECT seq FROM jobs WHERE holder = 3", params![], |_| Ok(())))
+    };
+    world.eventually(async || left().await.unwrap()).await;
+}
+
 #[tokio::test]
 async fn a_buyer_who_leaves_without_a_token_is_not_charged() {
     let (world, gate) = (World::new().await, Gate::closed());
@@ -196,7 +205,7 @@ async fn a_buyer_who_leaves_without_a_token_is_not_charged() {
         () = gate.wait_for_arrivals(1) => {}
     }
     let id = gate.arrivals()[0].id();
-    world.devnet.wait_for_ledger(world.devnet.latest_ledger() + 3).await;
+    departure_is_noticed(&world, &seller).await;
     gate.let_through(1);
 
     let books = seller.provider.books();
@@ -215,9 +224,17 @@ async fn a_buyer_who_leaves_without_a_token_after_paying_is_owed_a_refund() {
         answer = Call::keyless().paid(&seller, &world.payment().await) => panic!("{answer:?}"),
         () = gate.wait_for_arrivals(1) => {}
     }
+    departure_is_noticed(&world, &seller).await;
+    gate.let_through(1);
     let books = seller.provider.books();
     let owed = world.eventually(async || books.refunds_owed(0, 1).await.unwrap().pop()).await;
     assert_eq!((owed.job_id, world.times_paid()), (gate.arrivals()[0].id(), 1));
+
+    let refund = Digest([9; 32]);
+    assert!(books.mark_refunded(owed.job_id, refund).await.unwrap());
+    assert!(!books.mark_refunded(owed.job_id, Digest([8; 32])).await.unwrap());
+    assert!(books.refunds_owed(0, 1).await.unwrap().is_empty());
+    assert_eq!(books.sales(0, 1).await.unwrap()[0].refund, Some(refund));
 }
 
 #[tokio::test]
@@ -249,4 +266,36 @@ async fn a_wrong_facilitator_cannot_pass_off_an_old_transfer_or_a_far_expiry() {
     let refused = Call::new().paid(&seller, &lasting).await;
     assert_eq!(refused.body["error"], "invalid_exact_stellar_signature_expiration_too_far");
     assert!(gate.arrivals().is_empty());
+}
+
+#[tokio::test]
+async fn an_offer_that_is_never_answered_is_made_again() {
+    let world = World::new().await;
+    let seller = world.sell(on_success(echo())).await;
+    world.facilitator.settles(Settle::Hangs);
+    let call = Call::new();
+    tokio::spawn(call.paid(&seller, &world.payment().await));
+    world.facilitator.wait_for_offers(1).await;
+    world.facilitator.settles(Settle::Honestly);
+    world.reaches("succeeded", &call, &seller).await;
+}
+
+#[tokio::test]
+async fn a_job_stays_uncertain_until_an_rpc_remembers_its_ledger() {
+    let (world, call) = (World::new().await, Call::new());
+    let settings = world.settings().settle_timeout(std::time::Duration::from_millis(100));
+    let stopped = world.sell_with(settings, echo()).await;
+    world.facilitator.settles(Settle::Hangs);
+    let payment = world.payment().await;
+    call.paid(&stopped, &payment).await.assert_job("payment_uncertain", "unknown");
+    stopped.provider.engine().shutdown().await;
+    world.facilitator.land(&payment).await;
+    world.outlive(&payment);
+
+    world.devnet.faults().history(20);
+    let seller = world.sell(echo()).await;
+    world.devnet.wait_for_ledger(world.devnet.latest_ledger() + 10).await;
+    call.result(&seller).await.assert_job("payment_uncertain", "unknown");
+    world.devnet.faults().clear();
+    world.reaches("succeeded", &call, &seller).await;
 }

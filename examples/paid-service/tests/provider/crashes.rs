@@ -3,7 +3,7 @@
 use stellar_agent_protocol::{Charged, FailureCode, JobStatus};
 use stellar_agent_provider_kit::PaymentState;
 
-use crate::world::{Call, Payment, Product, QUICK, STUCK, Settle, World, eventually};
+use crate::world::{Call, Payment, Product, QUICK, STUCK, Seller, Settle, World, eventually};
 
 /// Kills a seller that has offered the call's payment to a facilitator that does not answer.
 async fn kill_while_settling(world: &World, call: &Call) -> Payment {
@@ -261,6 +261,22 @@ async fn a_buyer_whose_token_died_is_owed_a_transfer_that_lands_after_the_takeov
         let seller = world.start(QUICK).await;
         seller.takes_over(1).await;
         world.proxy.land_last_offer().await;
+        assert_refund_becomes_owed(&world).await;
+    }
+}
+
+#[tokio::test]
+async fn a_buyer_whose_token_died_is_owed_a_transfer_that_is_seen_before_the_takeover() {
+    for product in Product::BOTH {
+        let (world, call) = (World::new().await, Call::keyless(product));
+        let seller = Seller::start(world.command(QUICK).env("LEASE_SECONDS", "600")).await;
+        world.proxy.settles(Settle::Hangs);
+        tokio::spawn(call.paid(&seller.url, &world.payment(&call).await));
+        world.proxy.wait_for_offers(1).await;
+        seller.kill().await;
+        world.proxy.land_last_offer().await;
+
+        let _seller = world.start(QUICK).await;
         assert_refund_becomes_owed(&world).await;
     }
 }
