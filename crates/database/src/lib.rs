@@ -78,11 +78,14 @@ impl Database {
 
     /// Runs `work` atomically and returns once it is durable.
     ///
+    /// `work` may run twice, the first time to no effect, so it must change nothing but the
+    /// database. An `Err` slows the writes that share its commit: return a common refusal as `Ok`.
+    ///
     /// If this future is dropped, or the commit itself fails, it is unknown whether the change
     /// was kept.
     pub async fn write<T, E, F>(&self, work: F) -> Result<T, E>
     where
-        F: FnOnce(&Transaction<'_>) -> Result<T, E> + Send + 'static,
+        F: Fn(&Transaction<'_>) -> Result<T, E> + Send + 'static,
         T: Send + 'static,
         E: From<DatabaseError> + Send + 'static,
     {
@@ -97,7 +100,7 @@ impl Database {
     /// its statements also sees what was committed since the one before.
     pub async fn read<T, E, F>(&self, work: F) -> Result<T, E>
     where
-        F: FnOnce(&Transaction<'_>) -> Result<T, E> + Send + 'static,
+        F: Fn(&Transaction<'_>) -> Result<T, E> + Send + 'static,
         T: Send + 'static,
         E: From<DatabaseError> + Send + 'static,
     {

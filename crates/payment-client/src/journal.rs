@@ -181,13 +181,14 @@ impl Journal {
                     params![&id, kind, detail.as_ref()],
                 )?;
                 if changed == 1 {
-                    return Ok(ending);
+                    return Ok(None);
                 }
                 let sql = "SELECT ending, ending_detail FROM purchases WHERE id = ?1";
                 let earlier = tx.one(sql, params![&id], |row| read_ending(row, 0))?;
-                Ok(earlier.flatten().unwrap_or(ending))
+                Ok(earlier.flatten())
             })
             .await
+            .map(|earlier| earlier.unwrap_or(ending))
     }
 
     async fn update(

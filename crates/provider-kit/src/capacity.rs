@@ -80,10 +80,16 @@ impl Load {
         }
     }
 
-    pub fn remove(&mut self, job: &Record) {
-        if let Some(count) = self.count_of(job) {
+    /// The load once a job has moved on, perhaps after a run that took this long.
+    pub fn after(mut self, from: &Record, to: &Record, run: Option<Duration>) -> Self {
+        if let Some(count) = self.count_of(from) {
             *count = count.saturating_sub(1);
         }
+        self.add(to);
+        if let Some(run) = run {
+            self.measure(run);
+        }
+        self
     }
 
     fn count_of(&mut self, job: &Record) -> Option<&mut u32> {
@@ -95,7 +101,7 @@ impl Load {
         }
     }
 
-    pub fn measure(&mut self, run: Duration) {
+    fn measure(&mut self, run: Duration) {
         self.mean_run = self.mean_run - self.mean_run / SMOOTHING + run / SMOOTHING;
     }
 }

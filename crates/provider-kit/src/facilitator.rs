@@ -21,30 +21,31 @@ const VERIFY_DEADLINE: Duration = Duration::from_secs(15);
 /// Answers are a few hundred bytes; `/supported` may list many networks and signers.
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 
-/// The body of `/verify` and `/settle` for one service, lacking only the transaction.
+/// The bodies of `/verify` and `/settle` for one service, lacking only the transaction.
 ///
-/// It carries our own resource and extensions, never the buyer's echo of them: catalogs fill
-/// themselves from these calls.
-pub(crate) struct RequestTemplate(String);
+/// They carry our own resource and extensions, never the buyer's echo of them, since catalogs fill
+/// themselves from settled payments.
+pub(crate) struct RequestTemplate {
+    verify: String,
+    settle: String,
+}
 
 impl RequestTemplate {
-    const END: &str = "}}}";
-
     pub fn new(challenge: &PaymentRequired) -> Self {
         let accepted = json!(challenge.accepts.first());
-        let extensions = json!(challenge.extensions.clone().unwrap_or_default());
         let (version, resource) = (x402::VERSION, json!(challenge.resource));
-        Self(format!(
-            r#"{{"x402Version":{version},"paymentRequirements":{accepted},"paymentPayload":{{"x402Version":{version},"resource":{resource},"accepted":{accepted},"extensions":{extensions},"payload":{{"transaction":"#
-        ))
+        let start = |extensions: Value| {
+            format!(
+                r#"{{"x402Version":{version},"paymentRequirements":{accepted},"paymentPayload":{{"x402Version":{version},"resource":{resource},"accepted":{accepted},"extensions":{extensions},"payload":{{"transaction":""#
+            )
+        };
+        let extensions = challenge.extensions.clone().unwrap_or_default();
+        Self { verify: start(json!({})), settle: start(extensions.into()) }
     }
 
-    pub fn with(&self, transaction: &str) -> Bytes {
-        let mut body = Vec::with_capacity(self.0.len() + transaction.len() + 2 + Self::END.len());
-        body.extend_from_slice(self.0.as_bytes());
-        serde_json::to_writer(&mut body, transaction).expect("a string serializes into memory");
-        body.extend_from_slice(Self::END.as_bytes());
-        body.into()
+    /// `transaction` has been decoded as base64, so it needs no escaping.
+    fn complete(start: &str, transaction: &str) -> Bytes {
+        [start, transaction, r#""}}}"#].concat().into()
     }
 }
 
@@ -94,7 +95,12 @@ impl Facilitator {
         Err(StartError::Facilitator(problem))
     }
 
-    pub async fn verify(&self, request: Bytes) -> Result<VerifyResponse, Outage> {
+    pub async fn verify(
+        &self,
+        template: &RequestTemplate,
+        transaction: &str,
+    ) -> Result<VerifyResponse, Outage> {
+        let request = RequestTemplate::complete(&template.verify, transaction);
         let answer = self.call(Method::POST, &self.verify, request, VERIFY_DEADLINE).await?;
         let status = answer.status();
         let verdict: VerifyResponse = verdict(&answer)?;
@@ -112,9 +118,11 @@ impl Facilitator {
 
     pub async fn settle(
         &self,
-        request: Bytes,
+        template: &RequestTemplate,
+        transaction: &str,
         deadline: Duration,
     ) -> Result<SettleResponse, Outage> {
+        let request = RequestTemplate::complete(&template.settle, transaction);
         let answer = self.call(Method::POST, &self.settle, request, deadline).await?;
         if let Some(reason) = listing_rejection(answer.headers()) {
             tracing::warn!(%reason, "the facilitator's Bazaar catalog rejected the listing");

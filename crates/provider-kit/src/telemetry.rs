@@ -3,12 +3,20 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use metrics::{counter, gauge, histogram};
+use metrics::{SharedString, counter, gauge, histogram};
 
 use crate::{state::Record, store::Census, terms::Terms};
 
 pub(crate) fn create_job_answered(status: StatusCode) {
-    counter!("provider_create_job_total", "status" => status.as_str().to_owned()).increment(1);
+    counter!("provider_create_job_total", "status" => status_label(status)).increment(1);
+}
+
+fn status_label(status: StatusCode) -> SharedString {
+    match status {
+        StatusCode::OK => "200".into(),
+        StatusCode::PAYMENT_REQUIRED => "402".into(),
+        rarer => rarer.as_str().to_owned().into(),
+    }
 }
 
 pub(crate) fn job_finished(job: &Record) {

@@ -31,11 +31,11 @@ impl Postgres {
 
     pub(crate) async fn write<T, E, F>(&self, work: F) -> Result<T, E>
     where
-        F: FnOnce(&Transaction<'_>) -> Result<T, E> + Send + 'static,
+        F: Fn(&Transaction<'_>) -> Result<T, E> + Send + 'static,
         T: Send + 'static,
         E: From<DatabaseError> + Send + 'static,
     {
-        on_thread(&self.writers, |connection| {
+        on_thread(&self.writers, move |connection| {
             connection.control(BEGIN)?;
             let result = work(&Transaction(connection));
             match result {
@@ -50,11 +50,11 @@ impl Postgres {
 
     pub(crate) async fn read<T, E, F>(&self, work: F) -> Result<T, E>
     where
-        F: FnOnce(&Transaction<'_>) -> Result<T, E> + Send + 'static,
+        F: Fn(&Transaction<'_>) -> Result<T, E> + Send + 'static,
         T: Send + 'static,
         E: From<DatabaseError> + Send + 'static,
     {
-        on_thread(&self.readers, |connection| work(&Transaction(connection))).await
+        on_thread(&self.readers, move |connection| work(&Transaction(connection))).await
     }
 }
 

@@ -22,30 +22,29 @@ pub(super) trait Task: Send {
 }
 
 struct Call<F, T, E> {
-    work: Option<F>,
+    work: F,
     result: Option<Result<T, E>>,
     caller: oneshot::Sender<Result<T, E>>,
 }
 
 pub(super) fn task<F, T, E>(work: F) -> (Request, oneshot::Receiver<Result<T, E>>)
 where
-    F: FnOnce(&Transaction<'_>) -> Result<T, E> + Send + 'static,
+    F: Fn(&Transaction<'_>) -> Result<T, E> + Send + 'static,
     T: Send + 'static,
     E: From<DatabaseError> + Send + 'static,
 {
     let (caller, answer) = oneshot::channel();
-    (Request::Run(Box::new(Call { work: Some(work), result: None, caller })), answer)
+    (Request::Run(Box::new(Call { work, result: None, caller })), answer)
 }
 
 impl<F, T, E> Task for Call<F, T, E>
 where
-    F: FnOnce(&Transaction<'_>) -> Result<T, E> + Send,
+    F: Fn(&Transaction<'_>) -> Result<T, E> + Send,
     T: Send,
     E: From<DatabaseError> + Send,
 {
     fn run(&mut self, tx: &Transaction<'_>) -> bool {
-        self.result =
-            self.work.take().and_then(|work| catch_unwind(AssertUnwindSafe(|| work(tx))).ok());
+        self.result = catch_unwind(AssertUnwindSafe(|| (self.work)(tx))).ok();
         matches!(self.result, Some(Ok(_)))
     }
 
@@ -95,22 +94,35 @@ fn next_batch(connection: &Connection, requests: &Receiver<Request>) -> Option<V
     Some(tasks)
 }
 
+/// A savepoint copies every page that a task touches, which costs a fifth of the writer's time. So
+/// a batch first runs without them, and starts over with them only if a task fails.
 fn commit_together(
     connection: &Connection,
     tasks: &mut [Box<dyn Task>],
 ) -> Result<(), DatabaseError> {
     run(connection, "BEGIN IMMEDIATE")?;
-    for task in tasks {
-        run(connection, "SAVEPOINT task")?;
-        if !task.run(&Transaction(connection)) {
-            if connection.is_autocommit() {
-                return Err(DatabaseError::failed("the disk is full or cannot be written"));
-            }
-            run(connection, "ROLLBACK TO task")?;
+    if !tasks
+        .iter_mut()
+        .all(|task| task.run(&Transaction(connection)) && !connection.is_autocommit())
+    {
+        if !connection.is_autocommit() {
+            run(connection, "ROLLBACK")?;
         }
-        run(connection, "RELEASE task")?;
+        run(connection, "BEGIN IMMEDIATE")?;
+        tasks.iter_mut().try_for_each(|task| run_in_savepoint(connection, task.as_mut()))?;
     }
     run(connection, "COMMIT")
+}
+
+fn run_in_savepoint(connection: &Connection, task: &mut dyn Task) -> Result<(), DatabaseError> {
+    run(connection, "SAVEPOINT task")?;
+    if !task.run(&Transaction(connection)) {
+        if connection.is_autocommit() {
+            return Err(DatabaseError::failed("the disk is full or cannot be written"));
+        }
+        run(connection, "ROLLBACK TO task")?;
+    }
+    run(connection, "RELEASE task")
 }
 
 fn run(connection: &Connection, sql: &str) -> Result<(), DatabaseError> {

@@ -29,7 +29,9 @@ const STATEMENT_CACHE: usize = 128;
 
 /// `FULL` syncs every commit, and `fullfsync` makes that true on macOS. A checkpoint every 10,000
 /// pages, not 1,000, copies hot pages a tenth as often. `secure_delete` zeroes what is deleted.
+/// A random key dirties a page of its own, so small pages mean less to write and sync.
 const WRITER_SETTINGS: &str = "
+    PRAGMA page_size = 2048;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
@@ -63,7 +65,7 @@ impl Sqlite {
 
     pub(crate) async fn write<T, E, F>(&self, work: F) -> Result<T, E>
     where
-        F: FnOnce(&Transaction<'_>) -> Result<T, E> + Send + 'static,
+        F: Fn(&Transaction<'_>) -> Result<T, E> + Send + 'static,
         T: Send + 'static,
         E: From<DatabaseError> + Send + 'static,
     {
@@ -72,7 +74,7 @@ impl Sqlite {
 
     pub(crate) async fn read<T, E, F>(&self, work: F) -> Result<T, E>
     where
-        F: FnOnce(&Transaction<'_>) -> Result<T, E> + Send + 'static,
+        F: Fn(&Transaction<'_>) -> Result<T, E> + Send + 'static,
         T: Send + 'static,
         E: From<DatabaseError> + Send + 'static,
     {

@@ -4,10 +4,11 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use serde::Deserialize;
 use stellar_agent_chain::{Authorization, LedgerTime, RpcError, SignedPayment};
 use stellar_agent_protocol::{
     Address, Amount, Charge, Digest, JobId, Problem, TokenHash,
-    x402::{self, PaymentPayload, reason},
+    x402::{self, PaymentRequirements, reason},
 };
 use stellar_agent_transport::Causes;
 use tokio::sync::oneshot;
@@ -121,7 +122,7 @@ impl Core {
         };
         if let Err(refusal) = verdict.await {
             // A spent payment fails to verify too, and its buyer needs to hear which it is (P9).
-            return Err(match self.store.conflict(order.id, Some(authorization)).await {
+            return Err(match Box::pin(self.store.conflict(order.id, Some(authorization))).await {
                 Ok(conflict) => conflict.map_or(refusal, Refusal::from),
                 Err(error) => Unclaimed::Database(error).into(),
             });
@@ -137,11 +138,12 @@ impl Core {
         // the balance.
         let known = self.balances.at(ledger.sequence).get(&payer).copied();
         claim.payer_covers = self.cover(known, terms.price);
+        let mut claim = Arc::new(claim);
         match self.claim_and_drive(claim.clone()).await {
             Err(Refusal::Uncovered) if known.is_none() => {
-                let balance = self.rpc.usdc_balance(payer).await?;
+                let balance = Box::pin(self.rpc.usdc_balance(payer)).await?;
                 self.balances.at(ledger.sequence).insert(payer, balance);
-                claim.payer_covers = self.cover(Some(balance), terms.price);
+                Arc::make_mut(&mut claim).payer_covers = self.cover(Some(balance), terms.price);
                 self.claim_and_drive(claim).await
             }
             claimed => claimed,
@@ -154,7 +156,8 @@ impl Core {
         order: Order,
         account: &str,
     ) -> Result<Record, Refusal> {
-        self.claim_and_drive(self.claim_for(order, Tender::Account(account.into()), None)).await
+        self.claim_and_drive(self.claim_for(order, Tender::Account(account.into()), None).into())
+            .await
     }
 
     /// The total that a verified payer is good for.
@@ -170,7 +173,7 @@ impl Core {
     }
 
     async fn verify(&self, terms: &Terms, transaction: &str) -> Result<(), Refusal> {
-        match self.facilitator.verify(terms.facilitator_request().with(transaction)).await {
+        match self.facilitator.verify(terms.facilitator_request(), transaction).await {
             Ok(verdict) if verdict.is_valid => Ok(()),
             Ok(verdict) => Err(Refusal::payment(
                 verdict.invalid_reason.as_deref().unwrap_or(reason::VERIFICATION_FAILED),
@@ -199,7 +202,7 @@ impl Core {
         let is_near = |at: LedgerTime| authorization.expiration_ledger <= at.furthest_expiry(life);
         if self.settings.trust_facilitator
             || is_near(ledger)
-            || is_near(self.clock.refresh().await?)
+            || is_near(Box::pin(self.clock.refresh()).await?)
         {
             return Ok(());
         }
@@ -238,16 +241,16 @@ impl Core {
     }
 
     /// Claims in a task of its own, so that a closed connection cannot strand the job.
-    async fn claim_and_drive(self: &Arc<Self>, claim: Claim) -> Result<Record, Refusal> {
+    async fn claim_and_drive(self: &Arc<Self>, claim: Arc<Claim>) -> Result<Record, Refusal> {
         let (answer, claimed) = oneshot::channel();
         let driver = Driver::begin(self, claim.job.id);
         self.spawn_driver(async move {
             let work = claim.work.clone();
             let result = driver.core.store.claim(claim).await;
             let job = result.as_ref().ok().cloned();
+            job.iter().for_each(|job| driver.core.announce(job, None));
             let _ = answer.send(result);
             if let Some(job) = job {
-                driver.core.wake_dispatcher_for(&job);
                 driver.core.drive(job, Some(work)).await;
             }
         });
@@ -255,9 +258,23 @@ impl Core {
     }
 }
 
+/// What counts of a `PaymentPayload`. The rest, and most of its size, is the buyer's echo.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Presented {
+    x402_version: u32,
+    accepted: PaymentRequirements,
+    payload: PresentedPayload,
+}
+
+#[derive(Deserialize)]
+struct PresentedPayload {
+    transaction: Option<Arc<str>>,
+}
+
 /// The checks that need nobody's help. The facilitator's word on them is never taken.
 fn decode(header: &[u8], terms: &Terms) -> Result<(Arc<str>, Authorization), Refusal> {
-    let payload: PaymentPayload = x402::decode_header(header).map_err(|error| {
+    let payload: Presented = x402::decode_header(header).map_err(|error| {
         Refusal::payment(reason::INVALID_PAYLOAD, format_args!("PAYMENT-SIGNATURE: {error}."))
     })?;
     if payload.x402_version != x402::VERSION {
@@ -270,15 +287,15 @@ fn decode(header: &[u8], terms: &Terms) -> Result<(Arc<str>, Authorization), Ref
         let message = "`accepted` differs from the terms in PAYMENT-REQUIRED.";
         return Err(Refusal::payment(reason::NO_MATCHING_REQUIREMENTS, message));
     }
-    let transaction = payload.transaction().ok_or_else(|| {
+    let transaction = payload.payload.transaction.ok_or_else(|| {
         Refusal::payment(reason::MALFORMED, "The payload holds no `transaction`.")
     })?;
-    let payment = SignedPayment::decode(transaction)
+    let payment = SignedPayment::decode(&transaction)
         .and_then(|payment| {
             payment.check_terms(terms.network.usdc(), terms.pay_to, terms.price).map(|()| payment)
         })
         .map_err(|error| Refusal::payment(error.reason(), error))?;
-    Ok((transaction.into(), payment.authorization()))
+    Ok((transaction, payment.authorization()))
 }
 
 fn start_by(terms: &Terms, authorization: &Authorization, ledger: &LedgerTime) -> Option<u32> {

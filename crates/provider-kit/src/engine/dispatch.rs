@@ -48,7 +48,7 @@ impl Core {
     }
 
     pub(super) fn takes_work(&self) -> bool {
-        self.settings.run_jobs && !self.draining.is_cancelled()
+        self.settings.run_jobs && !self.is_draining()
     }
 
     pub(super) fn wake_dispatcher_for(&self, job: &Record) {
@@ -93,7 +93,7 @@ impl Core {
     }
 
     async fn rescue(self: &Arc<Self>) -> Result<()> {
-        if self.draining.is_cancelled() {
+        if self.is_draining() {
             return Ok(());
         }
         let late = self.store.too_late_to_start(self.clock.latest().sequence, BATCH).await?;

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use tracing::Instrument;
 
 use super::{Core, presence::Driver};
 use crate::{
@@ -17,7 +16,8 @@ const REREAD_PAUSE: Duration = Duration::from_millis(500);
 impl Core {
     /// Shutdown waits for these tasks.
     pub(super) fn spawn_driver(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.drivers.spawn(self.halted.clone().run_until_cancelled_owned(task));
+        // Boxed once, or each layer around it would copy all its kilobytes.
+        self.drivers.spawn(self.halted.clone().run_until_cancelled_owned(Box::pin(task)));
     }
 
     pub(super) fn resume(&self, driver: Driver, job: Record) {
@@ -25,17 +25,12 @@ impl Core {
     }
 
     /// `work` is `None` for a job that this task did not claim itself.
-    pub(super) async fn drive(&self, job: Record, work: Option<Work>) {
-        let span = tracing::debug_span!("job", id = %job.id, service = %job.terms.service);
-        self.drive_in_span(job, work).instrument(span).await;
-    }
-
-    async fn drive_in_span(&self, mut job: Record, work: Option<Work>) {
+    pub(super) async fn drive(&self, mut job: Record, work: Option<Work>) {
         // A job that is found settling may have been offered by whoever had it before.
         let was_offered = work.is_none() && job.stage == Stage::Settling;
         let work = match work {
             Some(work) => Some(work),
-            None => self.load_work(&job).await,
+            None => Box::pin(self.load_work(&job)).await,
         };
         let Some(Work { mut input, payment }) = work else { return };
         let mut output: Option<Bytes> = None;

@@ -13,7 +13,13 @@ mod settle;
 mod sweep;
 mod watch;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use stellar_agent_chain::{LedgerClock, Rpc, Trustline};
@@ -72,6 +78,8 @@ pub(crate) struct Core {
     lease_lost: Notify,
     /// No new work is taken.
     pub draining: CancellationToken,
+    /// The same, for the request path: asking the token takes a lock.
+    is_draining: AtomicBool,
     /// Every task ends where it stands.
     halted: CancellationToken,
     drivers: TaskTracker,
@@ -113,6 +121,7 @@ impl Engine {
             queue_moved: Notify::new(),
             lease_lost: Notify::new(),
             draining: CancellationToken::new(),
+            is_draining: false.into(),
             halted: CancellationToken::new(),
             drivers: TaskTracker::new(),
             unrepeatable_runs: TaskTracker::new(),
@@ -178,6 +187,7 @@ impl Engine {
     /// [repeatable](crate::Service::repeatable) is waited for until it ends or times out.
     pub async fn shutdown(&self) {
         let core = &self.core;
+        core.is_draining.store(true, Ordering::Relaxed);
         core.draining.cancel();
         core.drivers.close();
         let _ = tokio::time::timeout(core.settings.shutdown_grace, core.drivers.wait()).await;
@@ -199,7 +209,7 @@ impl std::fmt::Debug for Engine {
 
 impl Core {
     pub fn health(&self) -> Result<(), &'static str> {
-        if self.draining.is_cancelled() {
+        if self.is_draining() {
             Err("The provider is shutting down.")
         } else if !self.store.is_writable() {
             Err("The provider cannot write to its job store.")
@@ -208,6 +218,10 @@ impl Core {
         } else {
             Ok(())
         }
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.is_draining.load(Ordering::Relaxed)
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
@@ -240,7 +254,7 @@ impl Core {
                 Ok(advanced) => return advanced.job,
                 Err(error) => tracing::warn!(job = %job.id, %error, "cannot save a job; retrying"),
             }
-            tokio::time::sleep(pause).await;
+            Box::pin(tokio::time::sleep(pause)).await;
             pause = longest.min(pause * 2);
         }
     }

@@ -26,6 +26,8 @@ use crate::{
     time,
 };
 
+/// A handler that ends within this time is spared the cost of watching ledgers and leases.
+const GLANCE: Duration = Duration::from_millis(250);
 /// What a handler gets for cleaning up once told to stop. Its slot stays taken meanwhile.
 const STOP_GRACE: Duration = Duration::from_secs(2);
 /// The standard's limit on inputs. Anything larger belongs in a file.
@@ -103,34 +105,41 @@ impl Core {
         let job = &context.0.record;
         // Reaches threads that the handler started, also when this task is dropped at shutdown.
         let stop = context.0.stop.clone().drop_guard();
-        let work = handler.run(input, context.clone()).in_current_span();
+        let span = tracing::debug_span!("job", id = %job.id, service = %job.terms.service);
+        let work = handler.run(input, context.clone()).instrument(span);
         let mut task = AbortOnDropHandle::new(tokio::spawn(work));
+        let glance = GLANCE.min(job.terms.timeout);
+        if let Ok(ended) = tokio::time::timeout(glance, &mut task).await {
+            return Some(interpret(job, ended));
+        }
         let overrun = tokio::select! {
             biased;
             ended = &mut task => return Some(interpret(job, ended)),
-            () = tokio::time::sleep(job.terms.timeout) => Some("The service did not finish in time."),
-            () = self.payment_lapses(job) => Some("The work outlasted the payment. Nothing was charged."),
-            () = self.taken_over(job) => None,
+            overrun = Box::pin(self.overruns(job, job.terms.timeout - glance)) => overrun,
         };
         drop(stop);
         let _ = tokio::time::timeout(STOP_GRACE, task).await;
         overrun.map(|detail| Err(Failure::new(FailureCode::Timeout, detail)))
     }
 
-    async fn payment_lapses(&self, job: &Record) {
-        let Some(last) = last_useful_ledger(job) else { return std::future::pending().await };
-        // A waiter makes the clock poll harder, which quick jobs have no need of.
-        tokio::time::sleep(self.clock.latest().interval).await;
-        self.clock.wait_for(last).await;
+    /// Completes when the run must stop, with the words for the buyer if the job is still ours.
+    async fn overruns(&self, job: &Record, time_left: Duration) -> Option<&'static str> {
+        let payment_lapses = async { Some(self.clock.wait_for(last_useful_ledger(job)?).await) };
+        tokio::select! {
+            () = tokio::time::sleep(time_left) => Some("The service did not finish in time."),
+            Some(_) = payment_lapses => Some("The work outlasted the payment. Nothing was charged."),
+            () = self.taken_over(job) => None,
+        }
     }
 
     async fn taken_over(&self, job: &Record) {
         loop {
-            self.lease_lost.notified().await;
+            let lease_lost = self.lease_lost.notified();
             if matches!(self.store.find(job.id).await, Ok(Some(now)) if now.attempt != job.attempt)
             {
                 return;
             }
+            lease_lost.await;
         }
     }
 }

@@ -53,7 +53,7 @@ impl Core {
         loop {
             let ledger = self.clock.latest().sequence;
             let time_left = timeout.saturating_sub(started.elapsed());
-            if !self.buyer_can_collect(job).await {
+            if job.holder != Holder::Buyer && !Box::pin(self.buyer_can_collect(job)).await {
                 return Some(Change::from(if was_offered {
                     Event::OffersEnded { attempt }
                 } else {
@@ -79,9 +79,7 @@ impl Core {
                 return Some(Change { concurrency: self.slots_to_run(job), ..event.into() });
             }
 
-            self.pause_until_after(ledger).await;
-            if matches!(self.store.find(job.id).await, Ok(Some(now)) if now.worker.is_none() || now.attempt != attempt)
-            {
+            if !Box::pin(self.is_still_ours_after(ledger, job)).await {
                 return None;
             }
         }
@@ -92,8 +90,8 @@ impl Core {
     }
 
     async fn offer(&self, job: &Record, transaction: &str, deadline: Duration) -> Offered {
-        let request = job.terms.facilitator_request().with(transaction);
-        match self.facilitator.settle(request, deadline).await {
+        match self.facilitator.settle(job.terms.facilitator_request(), transaction, deadline).await
+        {
             Ok(answer) => match answer.transaction_hash() {
                 Some(hash) if answer.success => Offered::Settled(hash),
                 hint => {
@@ -113,7 +111,7 @@ impl Core {
 
     async fn ask_chain(&self, job: &Record, hint: Option<Digest>) -> Option<Event> {
         let (authorization, since_ledger) = job.open_payment()?;
-        match find_payment(&self.rpc, &authorization, since_ledger, hint).await {
+        match Box::pin(find_payment(&self.rpc, &authorization, since_ledger, hint)).await {
             Ok(fate) => Event::of(&fate, since_ledger, Witness::Settler { attempt: job.attempt }),
             Err(error) => {
                 tracing::warn!(error = %Causes(&error), "cannot look for a payment");
@@ -122,11 +120,13 @@ impl Core {
         }
     }
 
-    /// A facilitator's source account is free again once a ledger has closed.
-    async fn pause_until_after(&self, ledger: u32) {
+    /// Waits for the next ledger, which frees a facilitator's source account.
+    async fn is_still_ours_after(&self, ledger: u32, job: &Record) -> bool {
         let stalled = self.clock.latest().interval * 2 + SHORTEST_PAUSE;
         let next_ledger = tokio::time::timeout(stalled, self.clock.wait_for(ledger + 1));
         let _ = tokio::join!(next_ledger, tokio::time::sleep(SHORTEST_PAUSE));
+        let Ok(Some(now)) = self.store.find(job.id).await else { return true };
+        now.worker.is_some() && now.attempt == job.attempt
     }
 
     /// The slots of a paid `upfront` job's pool, if this process could run it straight away.
@@ -139,9 +139,6 @@ impl Core {
 
     /// Nobody is charged for a result that they have no token for (J2).
     async fn buyer_can_collect(&self, job: &Record) -> bool {
-        if job.holder == Holder::Buyer {
-            return true;
-        }
         loop {
             if self.presence.open_request(job.id).is_some() {
                 return true;

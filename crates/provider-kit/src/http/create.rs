@@ -82,7 +82,7 @@ async fn try_create(
     if let Some((id, _)) = key {
         // Asked first: a request that ends during the read would be missed by both.
         let is_being_claimed = core.presence.open_request(id).is_some();
-        known = core.store.find(id).await?;
+        known = core.store.find_boxed(id).await?;
         if known.is_none() && is_being_claimed {
             return Err(Rejection::in_progress());
         }
@@ -96,7 +96,7 @@ async fn try_create(
         offload::check(received.bytes.len(), read).await?
     };
     if let (Some(job), Some((_, token)), Some((binding, _))) = (known, key, &input.kept) {
-        return repeat(core, offer, &job, token, *binding).await;
+        return Box::pin(repeat(core, offer, &job, token, *binding)).await;
     }
     input.verdict.map_err(|errors| Problem::new(ProblemCode::InvalidInput).with_errors(errors))?;
     check_capacity(core, offer)?;
@@ -201,12 +201,12 @@ async fn place(
     };
     let job = match accepted {
         Ok(job) => job,
-        Err(refusal) => return refuse(core, &offer, refusal, token, binding).await,
+        Err(refusal) => return Box::pin(refuse(core, &offer, refusal, token, binding)).await,
     };
 
     let Progress { mut job, output } = hold(core, &offer, &mut request, job, arrived).await;
     if matches!(job.holder, Holder::Awaiting | Holder::Nobody) {
-        job = request.vouch_for_buyer(&job).await;
+        job = Box::pin(request.vouch_for_buyer(&job)).await;
     }
     let (mut view, next_change) = describe(core, &job, Output::Include(output)).await?;
     view.job_token = made_token;
@@ -249,7 +249,7 @@ async fn hold(
     let mut latest = Progress { job, output: None };
     let mut last_moment = arrived + Service::MAX_HOLD;
     loop {
-        if core.draining.is_cancelled() {
+        if core.is_draining() {
             last_moment = last_moment.min(Instant::now() + DRAINING_HOLD);
         }
         // A job has no view until its `upfront` payment has settled, so that is always waited for.
@@ -269,7 +269,7 @@ async fn hold(
             let is_needed = job.stage == Stage::Settling
                 && job.holder == Holder::Awaiting
                 && !core.presence.is_driven(job.id);
-            let job = if is_needed { request.vouch_for_buyer(&job).await } else { job };
+            let job = if is_needed { Box::pin(request.vouch_for_buyer(&job)).await } else { job };
             latest = Progress { job, output: None };
         }
     }

@@ -5,11 +5,12 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use serde_json::Value;
 use stellar_agent_database::{Transaction, params};
+use stellar_agent_protocol::Charge;
 
 use super::{
     Result, Shared, Store,
     rows::{self, select_jobs},
-    tallies::{self, Debt},
+    tallies,
 };
 use crate::{
     Sale,
@@ -57,9 +58,11 @@ impl Store {
     ) -> Result<Advanced> {
         let (seq, terms) = (job.seq, job.terms.clone());
         let (advanced, load) = self
-            .write(move |tx, shared| shared.advance(tx, seq, &terms, change, request_is_open))
+            .write(move |tx, shared| shared.advance(tx, seq, &terms, &change, request_is_open))
             .await?;
-        *job.terms.pool.load.lock() = load;
+        if let Some(load) = load {
+            *job.terms.pool.load.lock() = load;
+        }
         Ok(advanced)
     }
 }
@@ -70,18 +73,20 @@ impl Shared {
         tx: &Transaction<'_>,
         seq: i64,
         terms: &Arc<Terms>,
-        Change { event, concurrency, outcome }: Change,
+        Change { event, concurrency, outcome }: &Change,
         request_is_open: bool,
-    ) -> Result<(Advanced, Load)> {
+    ) -> Result<(Advanced, Option<Load>)> {
         tallies::lock_pool(tx, terms)?;
         let sql = select_jobs!(" FROM jobs WHERE seq = ?1");
         let before = tx.one(sql, params![seq], |row| self.rows.record(tx, row))?;
         let before = before.ok_or_else(|| rows::corrupt("row"))?;
-        let old_load = rows::read_load(tx, terms.pool.seq)?;
+        let is_past_pool = before.stage == Stage::Settling && terms.charge == Charge::OnSuccess;
+        let old_load = (!is_past_pool).then(|| rows::read_load(tx, terms.pool.seq)).transpose()?;
 
         let is_queued = before.stage == Stage::Queued;
-        let has_slot = concurrency.is_some_and(|slots| old_load.has_slot(slots, is_queued));
-        let Some(mut job) = before.after(event, has_slot, time::now()) else {
+        let has_slot =
+            concurrency.zip(old_load).is_some_and(|(slots, load)| load.has_slot(slots, is_queued));
+        let Some(mut job) = before.after(event.clone(), has_slot, time::now()) else {
             return Ok((Advanced { job: before, applied: false, just_finished: false }, old_load));
         };
         let just_finished = job.is_finished() && !before.is_finished();
@@ -93,19 +98,12 @@ impl Shared {
             && before.awaits_money()
             && !job.awaits_money()
         {
-            let debt = Debt::lock(tx, payment.transfer.from)?;
-            let rest = debt.unsettled.saturating_sub(terms.price);
-            debt.set(tx, rest)?;
+            tallies::remove_debt(tx, payment.payer(), terms.price)?;
         }
-        update(tx, &job, &outcome, just_finished)?;
+        update(tx, &job, outcome, just_finished)?;
 
-        let mut load = old_load;
-        load.remove(&before);
-        load.add(&job);
-        if let Some(took) = outcome.took {
-            load.measure(took);
-        }
-        if load != old_load {
+        let load = old_load.map(|load| load.after(&before, &job, outcome.took));
+        if let Some(load) = load.filter(|_| load != old_load) {
             tallies::write_load(tx, terms.pool.seq, load)?;
         }
         if just_finished {

@@ -1,15 +1,12 @@
 //! Taking a job: its id, its payment and its place in the pool, in one transaction (§5.4, step 8).
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use stellar_agent_chain::Authorization;
 use stellar_agent_database::{DatabaseError, Transaction, params};
 use stellar_agent_protocol::{Amount, JobId, Problem, ProblemCode};
 
-use super::{
-    Shared, Store, Work, rows,
-    tallies::{self, Debt},
-};
+use super::{Shared, Store, Work, rows, tallies};
 use crate::{
     Capacity, Sale,
     capacity::{Full, Load},
@@ -53,9 +50,14 @@ impl From<DatabaseError> for Unclaimed {
 }
 
 impl Store {
-    pub async fn claim(&self, claim: Claim) -> Result<Record, Unclaimed> {
+    pub async fn claim(&self, claim: Arc<Claim>) -> Result<Record, Unclaimed> {
         let shared = self.shared.clone();
-        let result = self.database.write(move |tx| shared.claim(tx, claim)).await;
+        let result = self.database.write(move |tx| match shared.claim(tx, &claim) {
+            // These two are common under load, and change nothing.
+            Err(refusal @ (Unclaimed::Full(_) | Unclaimed::Uncovered)) => Ok(Err(refusal)),
+            claimed => claimed.map(Ok),
+        });
+        let result = result.await.flatten();
         self.note_write(matches!(result, Err(Unclaimed::Database(_))));
         let (job, load) = result?;
         *job.terms.pool.load.lock() = load;
@@ -72,8 +74,9 @@ impl Store {
 }
 
 impl Shared {
-    fn claim(&self, tx: &Transaction<'_>, claim: Claim) -> Result<(Record, Load), Unclaimed> {
-        let Claim { mut job, work, capacity, start_by, .. } = claim;
+    fn claim(&self, tx: &Transaction<'_>, claim: &Claim) -> Result<(Record, Load), Unclaimed> {
+        let Claim { ref work, capacity, start_by, .. } = *claim;
+        let mut job = claim.job.clone();
         let (id, payment) = (job.id, job.open_payment().map(|(authorization, _)| authorization));
         // A repeat is told that it is one, whatever else stands in its way.
         let refuse =
@@ -84,12 +87,10 @@ impl Shared {
         if let Err(full) = load.admit(capacity, start_by.map(|(_, time_left)| time_left)) {
             return refuse(Unclaimed::Full(full));
         }
-        if let Some(payment) = payment {
-            let debt = Debt::lock(tx, payment.transfer.from)?;
-            match debt.unsettled.checked_add(job.terms.price) {
-                Some(total) if total <= claim.payer_covers => debt.set(tx, total)?,
-                _ => return refuse(Unclaimed::Uncovered),
-            }
+        if let Some(payment) = payment
+            && !tallies::add_debt(tx, payment.payer(), job.terms.price, claim.payer_covers)?
+        {
+            return refuse(Unclaimed::Uncovered);
         }
 
         let has_slot = claim.claimant_runs_jobs && load.has_slot(capacity.concurrency, false);

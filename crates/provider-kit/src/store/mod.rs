@@ -118,7 +118,7 @@ impl Store {
 
     async fn read<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Transaction<'_>, &Shared) -> Result<T> + Send + 'static,
+        work: impl Fn(&Transaction<'_>, &Shared) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let shared = self.shared.clone();
         self.database.read(move |tx| work(tx, &shared)).await
@@ -126,7 +126,7 @@ impl Store {
 
     async fn write<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Transaction<'_>, &Shared) -> Result<T> + Send + 'static,
+        work: impl Fn(&Transaction<'_>, &Shared) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let shared = self.shared.clone();
         let result = self.database.write(move |tx| work(tx, &shared)).await;

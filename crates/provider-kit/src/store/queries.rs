@@ -20,6 +20,11 @@ impl Store {
         self.read(move |tx, shared| shared.rows.by_id(tx, id)).await
     }
 
+    /// For a lookup that mostly finds nothing, and should not carry the room for a record.
+    pub async fn find_boxed(&self, id: JobId) -> Result<Option<Box<Record>>> {
+        self.read(move |tx, shared| Ok(shared.rows.by_id(tx, id)?.map(Box::new))).await
+    }
+
     pub async fn work(&self, seq: i64) -> Result<Option<Work>> {
         self.read(move |tx, _| {
             tx.one("SELECT input, payment FROM job_work WHERE seq = ?1", params![seq], |row| {

@@ -19,31 +19,33 @@ pub(super) fn write_load(tx: &Transaction<'_>, pool: i64, load: Load) -> Result<
     .map(drop)
 }
 
-/// A payer's unsettled total, locked until the transaction ends.
-pub(super) struct Debt {
-    payer: [u8; 33],
-    pub unsettled: Amount,
+/// Adds `price` to a payer's unsettled total, unless that would pass `limit`.
+pub(super) fn add_debt(
+    tx: &Transaction<'_>,
+    payer: Address,
+    price: Amount,
+    limit: Amount,
+) -> Result<bool> {
+    let payer = rows::address_bytes(payer);
+    tx.lock(payer)?;
+    let added = tx.execute(
+        "INSERT INTO job_payers (payer, unsettled) VALUES (?1, ?2) ON CONFLICT (payer) \
+         DO UPDATE SET unsettled = job_payers.unsettled + ?2 WHERE job_payers.unsettled <= ?3",
+        params![&payer, units(price), units(limit) - units(price)],
+    )?;
+    Ok(added > 0)
 }
 
-impl Debt {
-    pub fn lock(tx: &Transaction<'_>, payer: Address) -> Result<Self> {
-        let payer = rows::address_bytes(payer);
-        tx.lock(payer)?;
-        let sql = "SELECT unsettled FROM job_payers WHERE payer = ?1";
-        let units = tx.one(sql, params![&payer], |row| row.get(0))?;
-        Ok(Self { payer, unsettled: Amount::from_units(units.unwrap_or(0)) })
+pub(super) fn remove_debt(tx: &Transaction<'_>, payer: Address, price: Amount) -> Result<()> {
+    let payer = rows::address_bytes(payer);
+    let values = params![&payer, units(price)];
+    tx.lock(payer)?;
+    if tx.execute("DELETE FROM job_payers WHERE payer = ?1 AND unsettled <= ?2", values)? == 0 {
+        tx.execute("UPDATE job_payers SET unsettled = unsettled - ?2 WHERE payer = ?1", values)?;
     }
+    Ok(())
+}
 
-    pub fn set(self, tx: &Transaction<'_>, unsettled: Amount) -> Result<()> {
-        if unsettled == Amount::ZERO {
-            tx.execute("DELETE FROM job_payers WHERE payer = ?1", params![&self.payer])?;
-        } else {
-            tx.execute(
-                "INSERT INTO job_payers (payer, unsettled) VALUES (?1, ?2) \
-                 ON CONFLICT (payer) DO UPDATE SET unsettled = excluded.unsettled",
-                params![&self.payer, i64::try_from(unsettled.units()).unwrap_or(i64::MAX)],
-            )?;
-        }
-        Ok(())
-    }
+fn units(amount: Amount) -> i64 {
+    amount.units().try_into().unwrap_or(i64::MAX)
 }

@@ -89,7 +89,7 @@ impl Store {
         self.write(move |tx, _| {
             // Two processes that erase the same rows in turn cannot deadlock.
             tx.lock("erasing")?;
-            for seq in jobs {
+            for &seq in &jobs {
                 tx.execute(
                     "UPDATE jobs SET binding = NULL, output = NULL, failure_detail = NULL, \
                      erase_at = NULL WHERE seq = ?1",
