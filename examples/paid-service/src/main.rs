@@ -20,7 +20,6 @@ Also read from the environment:
   FACILITATOR_API_KEY  Sent to the facilitator as a bearer token
   JOB_DB_PATH          The SQLite job store. Default: ./jobs.sqlite
   DATABASE_URL         A PostgreSQL job store, used instead
-  JOB_FILES            A folder or s3://bucket/prefix for files that services return
   LEASE_SECONDS        How long after a crash its jobs are taken over. Default: 10
   RUN_JOBS=0           Take and serve jobs, but leave running them to other processes
   TRUST_FACILITATOR=1  Release output on the facilitator's word, without asking the RPC

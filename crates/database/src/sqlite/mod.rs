@@ -27,15 +27,16 @@ const SCRUB_TIMEOUT: Duration = Duration::from_millis(50);
 /// More than any of our programs has statements.
 const STATEMENT_CACHE: usize = 128;
 
-/// `FULL` syncs every commit, and `fullfsync` makes that true on macOS. A checkpoint every 10,000
-/// pages, not 1,000, copies hot pages a tenth as often. `secure_delete` zeroes what is deleted.
+/// `FULL` syncs every commit, and `fullfsync` makes that true on macOS. A checkpoint every 20,000
+/// pages, not 1,000, copies hot pages far less often. `secure_delete` zeroes what is deleted.
 /// A random key dirties a page of its own, so small pages mean less to write and sync.
 const WRITER_SETTINGS: &str = "
     PRAGMA page_size = 2048;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
-    PRAGMA wal_autocheckpoint = 10000;
+    PRAGMA wal_autocheckpoint = 20000;
+    PRAGMA cache_size = -1024;
     PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;
     PRAGMA foreign_keys = ON;";
@@ -130,7 +131,8 @@ fn connect(path: &Path) -> Result<(Connection, Connection), Box<dyn Error + Send
         thread::sleep(Duration::from_millis(10));
     }
     let reader = open()?;
-    reader.execute_batch("PRAGMA query_only = ON")?;
+    // Every commit empties the reader's cache, so a large one would only take memory.
+    reader.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -256")?;
     Ok((writer, reader))
 }
 

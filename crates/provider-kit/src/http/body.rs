@@ -56,6 +56,9 @@ pub(super) async fn receive(mut body: Body, max_bytes: usize) -> Result<Received
                 None => share = Some(more),
             }
         }
+        if bytes.is_empty() && body.is_end_stream() {
+            return Ok(Received { bytes: chunk, _share: share });
+        }
         bytes.extend_from_slice(&chunk);
     }
     Ok(Received { bytes: bytes.into(), _share: share })

@@ -18,7 +18,7 @@ use axum::{
     extract::{RawPathParams, Request, State, rejection::RawPathParamsRejection},
     http::Uri,
     response::{IntoResponse, Response},
-    routing::{MethodRouter, get, post},
+    routing::{MethodRouter, get, post, post_service},
 };
 use stellar_agent_protocol::manifest;
 
@@ -66,6 +66,15 @@ pub(crate) fn one_listing(engine: Engine, catalog: &Catalog) -> Router {
         let stripped = path.strip_prefix(&base_path).filter(|rest| rest.starts_with('/'));
         for path in [path, stripped.unwrap_or(path)] {
             routes.insert(path.to_owned(), get(documents::manifest));
+        }
+    }
+    // A literal path is cheaper to route. Services that are published later take the general one.
+    for service in catalog.offers.keys() {
+        for prefix in ["", &base_path] {
+            routes.insert(
+                format!("{prefix}/services/{service}/jobs"),
+                create_named(&engine, &catalog.id, service),
+            );
         }
     }
     router(routes, Site { engine, listing: Some(catalog.id.clone()) })
@@ -122,6 +131,19 @@ fn router(routes: impl IntoIterator<Item = Route>, site: Site) -> Router {
 
 fn cors(methods: MethodRouter<Arc<Site>>) -> MethodRouter<Arc<Site>> {
     methods.options(async || answer::preflight()).fallback(async || Rejection::wrong_method())
+}
+
+fn create_named(engine: &Engine, listing: &str, service: &str) -> MethodRouter<Arc<Site>> {
+    let target = Arc::new((engine.clone(), listing.to_owned(), service.to_owned()));
+    post_service(tower::service_fn(move |request| {
+        let target = target.clone();
+        // Boxed once, or each of the router's layers would copy it.
+        Box::pin(async move {
+            let (Engine { core, .. }, listing, service) = &*target;
+            let catalog = core.offers.catalog(listing);
+            Ok(create_job(core, catalog.as_deref(), service, Payment::X402, request).await)
+        })
+    }))
 }
 
 async fn create(site: Shared, path: Params, request: Request) -> Response {
