@@ -3,6 +3,7 @@
 use stellar_agent_protocol::{AccountId, Address, Amount};
 
 use crate::convert::{account_id, field, i128_value, list, sc_address, symbol, usdc_code};
+use crate::rpc::MAX_KEYS_PER_REQUEST;
 use crate::xdr::{self, LedgerEntryData, LedgerKey, ScVal};
 use crate::{Rpc, RpcError};
 
@@ -45,16 +46,25 @@ pub enum Trustline {
 impl Rpc {
     /// The account, if it exists.
     pub async fn account(&self, account: AccountId) -> Result<Option<Account>, RpcError> {
-        let key = account_key(account);
-        let entries = self.get_ledger_entries(std::slice::from_ref(&key)).await?;
-        Ok(match entries.get(&key).map(|entry| &entry.data) {
-            Some(LedgerEntryData::Account(entry)) => Some(Account {
-                sequence: entry.seq_num.0,
-                balance: entry.balance,
-                latest_ledger: entries.latest_ledger,
-            }),
-            _ => None,
-        })
+        Ok(self.accounts(&[account]).await?.pop().flatten())
+    }
+
+    /// Each account, if it exists, in the order given. Many are read with each request.
+    pub async fn accounts(&self, accounts: &[AccountId]) -> Result<Vec<Option<Account>>, RpcError> {
+        let mut found = Vec::with_capacity(accounts.len());
+        for batch in accounts.chunks(MAX_KEYS_PER_REQUEST) {
+            let keys: Vec<_> = batch.iter().copied().map(account_key).collect();
+            let entries = self.get_ledger_entries(&keys).await?;
+            found.extend(keys.iter().map(|key| match &entries.get(key)?.data {
+                LedgerEntryData::Account(entry) => Some(Account {
+                    sequence: entry.seq_num.0,
+                    balance: entry.balance,
+                    latest_ledger: entries.latest_ledger,
+                }),
+                _ => None,
+            }));
+        }
+        Ok(found)
     }
 
     /// The state of the account's USDC trustline.

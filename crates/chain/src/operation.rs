@@ -11,6 +11,11 @@ pub fn create_account(account: AccountId, starting_balance: i64) -> Operation {
     from(OperationBody::CreateAccount(xdr::CreateAccountOp { destination, starting_balance }))
 }
 
+/// Deletes the source account, which must have no trustline, and gives all its XLM to `into`.
+pub fn account_merge(into: AccountId) -> Operation {
+    from(OperationBody::AccountMerge(muxed_account(into)))
+}
+
 /// Lets the source hold up to `limit` of `asset`. A limit of 0 removes the trustline.
 pub fn change_trust(asset: xdr::Asset, limit: i64) -> Operation {
     let line = match asset {

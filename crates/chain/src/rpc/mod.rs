@@ -3,21 +3,18 @@
 mod error;
 mod events;
 mod ledger;
+mod nodes;
 mod simulation;
 mod transactions;
 mod wire;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use stellar_agent_protocol::Network;
-use stellar_agent_transport::http::header::CONTENT_TYPE;
-use stellar_agent_transport::http::{HeaderValue, Method, Request, Uri};
-use stellar_agent_transport::{Bytes, HttpClient, Limits};
+use stellar_agent_transport::HttpClient;
 
 pub use self::error::RpcError;
 pub use self::events::{Event, EventFilter, EventPage, TopicSegment};
@@ -25,6 +22,7 @@ pub use self::ledger::{
     FeeDistribution, FeeStats, Health, History, LatestLedger, LedgerEntries, LedgerEntry,
     MAX_KEYS_PER_REQUEST, NetworkInfo,
 };
+use self::nodes::Nodes;
 pub use self::simulation::{AuthMode, Restoration, Simulation, SimulationFailure};
 pub use self::transactions::{
     MAX_TRANSACTIONS_PER_PAGE, SendStatus, Sent, TransactionLookup, TransactionPage,
@@ -32,23 +30,13 @@ pub use self::transactions::{
 };
 pub use self::wire::Encoded;
 
-/// A loaded public node simulates in about a second. The size fits a page of a full ledger's
-/// transactions with their metadata.
-const CALL_LIMITS: Limits =
-    Limits { deadline: Duration::from_secs(20), max_body: 64 * 1024 * 1024 };
-
-/// A client for one RPC endpoint. Clones share their connections.
+/// A client for one RPC endpoint, or for [several](Self::connect_all). Clones share their
+/// connections.
 ///
-/// It makes each request once. Public endpoints spread requests over several nodes, so one answer
-/// may come from an earlier ledger than the last: every answer says which ledger it is from.
+/// It asks an endpoint once for each call. Public endpoints spread requests over several nodes, so
+/// one answer may come from an earlier ledger than the last: every answer says which it is from.
 #[derive(Clone)]
-pub struct Rpc(Arc<Inner>);
-
-struct Inner {
-    http: HttpClient,
-    url: Uri,
-    network: Network,
-}
+pub struct Rpc(Arc<Nodes>);
 
 /// Where a paged listing starts.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -68,19 +56,6 @@ impl Start {
     }
 }
 
-#[derive(Deserialize)]
-struct Reply<T> {
-    result: Option<T>,
-    error: Option<ReplyError>,
-}
-
-#[derive(Deserialize)]
-struct ReplyError {
-    code: i64,
-    #[serde(default)]
-    message: String,
-}
-
 impl Rpc {
     /// A client for `url`, taken on trust to serve `network`. Nothing is sent.
     pub fn new(url: impl AsRef<str>, network: Network) -> Result<Self, RpcError> {
@@ -93,27 +68,31 @@ impl Rpc {
         url: impl AsRef<str>,
         network: Network,
     ) -> Result<Self, RpcError> {
-        let url: Uri = url.as_ref().parse().or(Err(RpcError::InvalidUrl))?;
-        if !matches!(url.scheme_str(), Some("http" | "https")) {
-            return Err(RpcError::InvalidUrl);
-        }
-        Ok(Self(Arc::new(Inner { http, url, network })))
+        Ok(Self(Arc::new(Nodes::new(http, [url], network)?.on_trust())))
     }
 
     /// A client for `url`, once it has said that it serves `network`.
     pub async fn connect(url: impl AsRef<str>, network: Network) -> Result<Self, RpcError> {
-        let rpc = Self::new(url, network)?;
+        Self::connect_all([url], network).await
+    }
+
+    /// A client that uses one of `urls` until it fails, then moves to the next and stays there.
+    ///
+    /// One endpoint must answer now. Those that are down are checked against `network` before
+    /// their first use. A failed call is repeated on the other endpoints, except a transaction
+    /// that may have arrived: that error is returned, and the next call goes to the next endpoint.
+    pub async fn connect_all(
+        urls: impl IntoIterator<Item = impl AsRef<str>>,
+        network: Network,
+    ) -> Result<Self, RpcError> {
+        let rpc = Self(Arc::new(Nodes::new(HttpClient::trusted(), urls, network)?));
         rpc.check_network().await?;
         Ok(rpc)
     }
 
-    /// Fails unless the node serves this client's network.
+    /// Fails unless an endpoint is up, and each that is serves this client's network.
     pub async fn check_network(&self) -> Result<(), RpcError> {
-        let passphrase = self.get_network().await?.passphrase;
-        if passphrase == self.network().passphrase() {
-            return Ok(());
-        }
-        Err(RpcError::WrongNetwork { expected: self.network(), found: wire::excerpt(&passphrase) })
+        self.0.check_all().await
     }
 
     /// The network that this client is for.
@@ -126,37 +105,12 @@ impl Rpc {
         method: &'static str,
         params: Option<Value>,
     ) -> Result<T, RpcError> {
-        let mut body = json!({"jsonrpc": "2.0", "id": 1, "method": method});
-        if let Some(params) = params {
-            body["params"] = params;
-        }
-        let mut request = Request::new(Bytes::from(body.to_string()));
-        *request.method_mut() = Method::POST;
-        *request.uri_mut() = self.0.url.clone();
-        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-
-        let response = self.0.http.send(request, CALL_LIMITS).await;
-        let response = response.map_err(|source| RpcError::Unreachable { method, source })?;
-        if !response.status().is_success() {
-            return Err(RpcError::Status { method, status: response.status().as_u16() });
-        }
-        match serde_json::from_slice(response.body()) {
-            Ok(Reply { error: Some(ReplyError { code, message }), .. }) => {
-                Err(RpcError::Refused { method, code, message: wire::excerpt(&message) })
-            }
-            Ok(Reply { result: Some(result), .. }) => Ok(result),
-            Ok(_) => Err(RpcError::malformed(method, "it has neither a result nor an error")),
-            Err(error) => Err(RpcError::malformed(method, error)),
-        }
+        self.0.call(method, params).await
     }
 }
 
 impl fmt::Debug for Rpc {
-    // The rest of the URL may hold an API key.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Rpc")
-            .field("host", &self.0.url.host().unwrap_or_default())
-            .field("network", &self.0.network)
-            .finish_non_exhaustive()
+        f.debug_struct("Rpc").field("hosts", &self.0).field("network", &self.0.network).finish()
     }
 }

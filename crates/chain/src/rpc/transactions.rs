@@ -5,6 +5,7 @@ use serde_json::json;
 use serde_with::{DefaultOnNull, serde_as};
 use stellar_agent_protocol::{Digest, Timestamp};
 
+use super::nodes::SEND_TRANSACTION;
 use super::wire::{Encoded, Number, Seconds, Xdr};
 use super::{History, Rpc, RpcError, Start};
 use crate::convert::to_base64;
@@ -124,7 +125,7 @@ impl Rpc {
         &self,
         envelope: &xdr::TransactionEnvelope,
     ) -> Result<Sent, RpcError> {
-        self.call("sendTransaction", Some(json!({"transaction": to_base64(envelope)}))).await
+        self.call(SEND_TRANSACTION, Some(json!({"transaction": to_base64(envelope)}))).await
     }
 
     /// `getTransaction`. A fee bump is found by its own hash and by its inner transaction's.

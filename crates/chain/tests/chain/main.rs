@@ -4,6 +4,7 @@
 
 mod clock;
 mod decode;
+mod failover;
 mod fate;
 mod rpc;
 mod submit;
