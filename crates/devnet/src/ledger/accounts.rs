@@ -67,11 +67,16 @@ fn line_asset(asset: &Asset) -> TrustLineAsset {
 }
 
 impl Draft {
+    /// The sequence number of an account that this ledger creates.
+    pub fn starting_sequence(&self) -> SequenceNumber {
+        SequenceNumber(i64::from(self.sequence) << 32)
+    }
+
     pub fn create_account(&mut self, id: &AccountId, balance: i64) {
         let account = AccountEntry {
             account_id: id.clone(),
             balance,
-            seq_num: SequenceNumber(i64::from(self.sequence) << 32),
+            seq_num: self.starting_sequence(),
             thresholds: Thresholds([1, 0, 0, 0]),
             ..AccountEntry::default()
         };

@@ -2,10 +2,10 @@
 #![expect(clippy::result_large_err, reason = "success and failure are the same XDR type")]
 
 use stellar_xdr::{
-    AccountId, Asset, ChangeTrustAsset, ChangeTrustOp, ChangeTrustResult, ClaimAtom,
-    ClaimOfferAtom, ContractEvent, CreateAccountOp, CreateAccountResult, InvokeHostFunctionResult,
-    LedgerEntryData, Memo, MuxedAccount, OperationBody, OperationResult, OperationResultTr,
-    PathPaymentStrictReceiveOp, PathPaymentStrictReceiveResult,
+    AccountId, AccountMergeResult, Asset, ChangeTrustAsset, ChangeTrustOp, ChangeTrustResult,
+    ClaimAtom, ClaimOfferAtom, ContractEvent, CreateAccountOp, CreateAccountResult,
+    InvokeHostFunctionResult, LedgerEntryData, Memo, MuxedAccount, OperationBody, OperationResult,
+    OperationResultTr, PathPaymentStrictReceiveOp, PathPaymentStrictReceiveResult,
     PathPaymentStrictReceiveResultSuccess, PathPaymentStrictSendOp, PathPaymentStrictSendResult,
     PathPaymentStrictSendResultSuccess, PaymentOp, PaymentResult, SimplePaymentResult,
     TrustLineEntry, VecM,
@@ -36,6 +36,9 @@ pub fn check(body: &OperationBody, source: &AccountId) -> Result<OperationResult
             CreateAccount,
             CreateAccountResult
         ),
+        OperationBody::AccountMerge(into) => {
+            verdict!(into.clone().account_id() != *source, AccountMerge, AccountMergeResult)
+        }
         OperationBody::Payment(op) => {
             verdict!(op.amount > 0 && is_valid(&op.asset), Payment, PaymentResult)
         }
@@ -130,6 +133,7 @@ impl Application<'_> {
         use {OperationBody as Op, OperationResultTr as Kind};
         match body {
             Op::CreateAccount(op) => wrap(self.create_account(op), Kind::CreateAccount),
+            Op::AccountMerge(into) => wrap(self.merge(into), Kind::AccountMerge),
             Op::Payment(op) => wrap(self.payment(op), Kind::Payment),
             Op::ChangeTrust(op) => wrap(self.change_trust(op), Kind::ChangeTrust),
             Op::PathPaymentStrictSend(op) => wrap(self.send(op), Kind::PathPaymentStrictSend),
@@ -155,6 +159,26 @@ impl Application<'_> {
         self.draft.create_account(&op.destination, op.starting_balance);
         self.emit_delivery(&Asset::Native, &op.destination.clone().into(), op.starting_balance);
         Ok(CreateAccountResult::Success)
+    }
+
+    fn merge(&mut self, into: &MuxedAccount) -> Result<AccountMergeResult, AccountMergeResult> {
+        let (entries, destination) = (&self.draft.entries, into.clone().account_id());
+        accounts::account(entries, &destination).ok_or(AccountMergeResult::NoAccount)?;
+        let source =
+            accounts::account(entries, self.source).ok_or(AccountMergeResult::NoAccount)?;
+        let (key, balance) = (source.to_key().into(), source.balance);
+        if source.num_sub_entries > 0 {
+            return Err(AccountMergeResult::HasSubEntries);
+        }
+        // Created again in this ledger, the account would repeat its sequence numbers.
+        if source.seq_num >= self.draft.starting_sequence() {
+            return Err(AccountMergeResult::SeqnumTooFar);
+        }
+        let credited = self.draft.credit(&destination, &Asset::Native, balance);
+        credited.map_err(|_| AccountMergeResult::DestFull)?;
+        self.draft.remove(&key);
+        self.emit_delivery(&Asset::Native, into, balance);
+        Ok(AccountMergeResult::Success(balance))
     }
 
     fn payment(&mut self, op: &PaymentOp) -> Result<PaymentResult, PaymentResult> {

@@ -144,7 +144,16 @@ impl Closing<'_> {
 
     /// A transaction that fails keeps its fee and its sequence number, and nothing else.
     fn apply(&mut self, candidate: &Candidate) -> Applied {
+        // An earlier transaction of this ledger may have merged the source away, or made it anew.
         let sequence = candidate.transaction.seq_num.clone();
+        let obstacle = match accounts::account(&self.draft.entries, &candidate.source) {
+            None => Some(Code::TxNoAccount),
+            Some(source) => (source.seq_num >= sequence).then_some(Code::TxBadSeq),
+        };
+        if let Some(code) = obstacle {
+            let refund = candidate.resource_fee() - candidate.non_refundable_fee;
+            return Applied { code, meta: TransactionMetaV4::default(), refund };
+        }
         self.draft.update_account(&candidate.source, |source| source.seq_num = sequence);
         let tx_changes_before = self.draft.take_changes();
         let savepoint = self.draft.entries.clone();

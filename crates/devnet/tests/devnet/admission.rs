@@ -132,11 +132,11 @@ async fn a_queued_transaction_whose_time_runs_out_vanishes() {
 #[tokio::test]
 async fn what_the_devnet_lacks_is_refused_by_name() {
     let (net, [source]) = Net::start(manual()).await;
-    let merge = operation(OperationBody::AccountMerge(Key::new(9).account().into()));
-    let envelope = source.sign(&net.transaction(&source, &[merge]).await);
+    let bump = operation(OperationBody::BumpSequence(BumpSequenceOp::default()));
+    let envelope = source.sign(&net.transaction(&source, &[bump]).await);
     let unsupported = Code::TxFailed(list([OperationResult::OpNotSupported]));
     assert_eq!(net.refusal(&envelope).await, unsupported);
-    assert!(reason(&net.send(&envelope).await).ends_with("the operation AccountMerge"));
+    assert!(reason(&net.send(&envelope).await).ends_with("the operation BumpSequence"));
 
     let cond = Preconditions::V2(PreconditionsV2 { min_seq_ledger_gap: 1, ..Default::default() });
     let envelope = source.sign(&Transaction { cond, ..net.trivial(&source).await });

@@ -53,6 +53,66 @@ async fn accounts_and_trustlines_need_their_reserves() {
     assert_eq!(net.refusal(&negative).await, Code::TxFailed(list([malformed])));
 }
 
+fn merge(into: &Key) -> Operation {
+    operation(OperationBody::AccountMerge(into.account().into()))
+}
+
+fn acting_for(source: &Key, operation: Operation) -> Operation {
+    Operation { source_account: Some(source.account().into()), ..operation }
+}
+
+#[tokio::test]
+async fn a_merge_moves_all_the_xlm_of_an_account_without_trustlines() {
+    use AccountMergeResult as Merge;
+    let (net, [rich]) = Net::start(manual()).await;
+    let new = Key::new(9);
+    net.run(&rich, create(&new, 2 * XLM)).await;
+    let before = net.xlm(&rich);
+    for (source, into, expected) in [
+        (&new, &Key::new(8), Merge::NoAccount),
+        (&rich, &new, Merge::HasSubEntries),
+        (&new, &rich, Merge::Success(2 * XLM - 200)),
+    ] {
+        let found = net.run(source, merge(into)).await;
+        assert_eq!(operation_result(&found), Outcome::AccountMerge(expected));
+    }
+    assert_eq!((net.xlm(&rich), net.devnet.xlm_balance(new.id())), (before + 2 * XLM - 300, None));
+
+    let into_itself = rich.sign(&net.transaction(&rich, &[merge(&rich)]).await);
+    let malformed = OperationResult::OpInner(Outcome::AccountMerge(Merge::Malformed));
+    assert_eq!(net.refusal(&into_itself).await, Code::TxFailed(list([malformed])));
+}
+
+#[tokio::test]
+async fn a_merge_fails_in_the_accounts_first_ledger_and_strands_its_queued_transaction() {
+    let (net, [rich]) = Net::start(manual()).await;
+    let new = Key::new(9);
+    let signed_by_both = async |operations: &[Operation]| {
+        let tx = net.transaction(&rich, operations).await;
+        let signatures = [&rich, &new].map(|key| match key.sign(&tx) {
+            TransactionEnvelope::Tx(signed) => signed.signatures[0].clone(),
+            _ => unreachable!(),
+        });
+        TransactionEnvelope::Tx(TransactionV1Envelope { tx, signatures: list(signatures) })
+    };
+    let code = |found: &Value| {
+        let result = found["resultXdr"].as_str().unwrap();
+        TransactionResult::from_xdr_base64(result, Limits::none()).unwrap().result
+    };
+    let at_once = [create(&new, 2 * XLM), acting_for(&new, merge(&rich))];
+    let results = [
+        Outcome::CreateAccount(CreateAccountResult::Success),
+        Outcome::AccountMerge(AccountMergeResult::SeqnumTooFar),
+    ];
+    let found = net.land(&signed_by_both(&at_once).await).await;
+    assert_eq!(code(&found), Code::TxFailed(list(results.map(OperationResult::OpInner))));
+
+    net.run(&rich, create(&new, 2 * XLM)).await;
+    net.queue(&signed_by_both(&at_once[1..]).await).await;
+    let stranded = new.sign(&net.transaction(&new, &[payment(&rich, Asset::Native, 1)]).await);
+    assert_eq!(code(&net.land(&stranded).await), Code::TxNoAccount);
+}
+
 #[tokio::test]
 async fn one_failed_operation_undoes_the_others() {
     let (net, [payer, payee]) = Net::start(manual()).await;
