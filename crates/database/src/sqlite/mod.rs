@@ -36,7 +36,6 @@ const WRITER_SETTINGS: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA wal_autocheckpoint = 20000;
-    PRAGMA cache_size = -1024;
     PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;
     PRAGMA foreign_keys = ON;";
@@ -131,8 +130,7 @@ fn connect(path: &Path) -> Result<(Connection, Connection), Box<dyn Error + Send
         thread::sleep(Duration::from_millis(10));
     }
     let reader = open()?;
-    // Every commit empties the reader's cache, so a large one would only take memory.
-    reader.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -256")?;
+    reader.execute_batch("PRAGMA query_only = ON")?;
     Ok((writer, reader))
 }
 
