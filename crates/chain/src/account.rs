@@ -3,9 +3,9 @@
 use stellar_agent_protocol::{AccountId, Address, Amount};
 
 use crate::convert::{account_id, field, i128_value, list, sc_address, symbol, usdc_code};
-use crate::rpc::MAX_KEYS_PER_REQUEST;
+use crate::rpc::{MAX_KEYS_PER_REQUEST, Simulation};
 use crate::xdr::{self, LedgerEntryData, LedgerKey, ScVal};
-use crate::{Rpc, RpcError};
+use crate::{Rpc, RpcError, Transfer};
 
 /// An account on the ledger.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -107,14 +107,42 @@ impl Rpc {
             }),
             None => LedgerKey::ContractData(xdr::LedgerKeyContractData {
                 contract: sc_address(self.network().usdc()),
-                key: ScVal::Vec(Some(xdr::ScVec(list([
-                    ScVal::Symbol(symbol("Balance")),
-                    ScVal::Address(sc_address(holder)),
-                ])))),
+                key: balance_key(holder),
                 durability: xdr::ContractDataDurability::Persistent,
             }),
         }
     }
+}
+
+impl Simulation {
+    /// What the payer could spend before the simulated `transfer`. `None` if the node does not
+    /// say, or the asset is neither an issued one nor stored like one.
+    pub fn payer_balance(&self, transfer: &Transfer) -> Option<Amount> {
+        let units = self.entries_before.iter().find_map(|entry| match &entry.data {
+            LedgerEntryData::Trustline(line)
+                if transfer.from.account().map(account_id).as_ref() == Some(&line.account_id) =>
+            {
+                let on_offer = match &line.ext {
+                    xdr::TrustLineEntryExt::V0 => 0,
+                    xdr::TrustLineEntryExt::V1(ext) => ext.liabilities.selling,
+                };
+                Some(i128::from(line.balance) - i128::from(on_offer))
+            }
+            LedgerEntryData::ContractData(data)
+                if data.contract == sc_address(transfer.asset)
+                    && data.key == balance_key(transfer.from) =>
+            {
+                i128_value(field(&data.val, "amount").unwrap_or(&data.val))
+            }
+            _ => None,
+        });
+        units?.try_into().ok()
+    }
+}
+
+fn balance_key(holder: Address) -> ScVal {
+    let parts = [ScVal::Symbol(symbol("Balance")), ScVal::Address(sc_address(holder))];
+    ScVal::Vec(Some(xdr::ScVec(list(parts))))
 }
 
 fn account_key(account: AccountId) -> LedgerKey {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use stellar_agent_protocol::{Digest, Timestamp};
+use stellar_agent_protocol::{Digest, Network, Timestamp};
 use stellar_agent_transport::Causes;
 use tokio::time::{Instant, timeout};
 
@@ -68,6 +68,11 @@ impl Rejection {
     /// Whether the bid was too low.
     pub fn is_insufficient_fee(&self) -> bool {
         self.code() == TransactionResultResult::TxInsufficientFee.name()
+    }
+
+    /// Whether its time or ledger bound had passed.
+    pub fn is_too_late(&self) -> bool {
+        self.code() == TransactionResultResult::TxTooLate.name()
     }
 
     /// Each operation's result, if the transaction got as far as those.
@@ -180,35 +185,48 @@ impl Submission<'_> {
         let lookup = rpc.get_transaction(self.transaction.inner_hash()).await?;
         let Some(record) = lookup.found else {
             let (history, valid_until) = (lookup.history, self.transaction.valid_until());
-            return Ok(when_absent(&history, self.since_ledger, valid_until, sequence_used_by));
+            return Ok(Outcome::when_absent(
+                &history,
+                self.since_ledger,
+                valid_until,
+                sequence_used_by,
+            ));
         };
+        Outcome::recorded(rpc.network(), record).map(Some)
+    }
+}
+
+impl Outcome {
+    /// The outcome that a ledger's record shows: `Landed` or `Failed`.
+    pub fn recorded(network: Network, record: TransactionRecord) -> Result<Self, RpcError> {
         let unreadable = |error| RpcError::malformed("getTransaction", error);
         let envelope = record.envelope.decode().map_err(unreadable)?;
-        let transaction = Digest(envelope.hash(rpc.network().id()).map_err(unreadable)?);
+        let transaction = Digest(envelope.hash(network.id()).map_err(unreadable)?);
         let settlement =
             Settlement { transaction, ledger: record.ledger, closed_at: record.closed_at };
         let xdr::TransactionResult { fee_charged, result, .. } =
             record.result.decode().map_err(unreadable)?;
-        Ok(Some(if record.succeeded {
-            Outcome::Landed { settlement, fee_charged, record }
+        Ok(if record.succeeded {
+            Self::Landed { settlement, fee_charged, record }
         } else {
-            Outcome::Failed { settlement, fee_charged, reason: Rejection(result) }
-        }))
+            Self::Failed { settlement, fee_charged, reason: Rejection(result) }
+        })
     }
-}
 
-/// What it means that a transaction is nowhere in `history`. `sequence_used_by` is a ledger by
-/// which its sequence number had been used.
-fn when_absent(
-    history: &History,
-    since_ledger: u32,
-    valid_until: Timestamp,
-    sequence_used_by: Option<u32>,
-) -> Option<Outcome> {
-    let is_over = history.latest_ledger_close_time > valid_until
-        || sequence_used_by.is_some_and(|ledger| history.latest_ledger >= ledger);
-    let is_covered = history.oldest_ledger <= since_ledger.saturating_add(1);
-    is_over.then_some(if is_covered { Outcome::NeverLands } else { Outcome::Unknown })
+    /// What it means that a transaction sent after `since_ledger` is nowhere in `history`; `None`
+    /// while it may still land. `last_chance` is a ledger after which it cannot, such as one by
+    /// which its sequence number had been used.
+    pub fn when_absent(
+        history: &History,
+        since_ledger: u32,
+        valid_until: Timestamp,
+        last_chance: Option<u32>,
+    ) -> Option<Self> {
+        let is_over = history.latest_ledger_close_time > valid_until
+            || last_chance.is_some_and(|ledger| history.latest_ledger >= ledger);
+        let is_covered = history.oldest_ledger <= since_ledger.saturating_add(1);
+        is_over.then_some(if is_covered { Self::NeverLands } else { Self::Unknown })
+    }
 }
 
 #[cfg(test)]
@@ -224,10 +242,13 @@ mod tests {
             oldest_ledger: 10,
             oldest_ledger_close_time: second(50),
         };
-        assert_eq!(when_absent(&history, 9, second(100), None), None);
-        assert_eq!(when_absent(&history, 9, second(99), None), Some(Outcome::NeverLands));
-        assert_eq!(when_absent(&history, 8, second(99), None), Some(Outcome::Unknown));
-        assert_eq!(when_absent(&history, 9, second(200), Some(21)), None);
-        assert_eq!(when_absent(&history, 9, second(200), Some(20)), Some(Outcome::NeverLands));
+        assert_eq!(Outcome::when_absent(&history, 9, second(100), None), None);
+        assert_eq!(Outcome::when_absent(&history, 9, second(99), None), Some(Outcome::NeverLands));
+        assert_eq!(Outcome::when_absent(&history, 8, second(99), None), Some(Outcome::Unknown));
+        assert_eq!(Outcome::when_absent(&history, 9, second(200), Some(21)), None);
+        assert_eq!(
+            Outcome::when_absent(&history, 9, second(200), Some(20)),
+            Some(Outcome::NeverLands)
+        );
     }
 }

@@ -49,6 +49,7 @@ pub struct TransactionBuilder {
     source: AccountId,
     sequence: i64,
     valid_until: Timestamp,
+    last_ledger: Option<u32>,
     inclusion_fee: u32,
     memo: xdr::Memo,
     operations: Vec<xdr::Operation>,
@@ -65,6 +66,7 @@ impl TransactionBuilder {
             source,
             sequence,
             valid_until,
+            last_ledger: None,
             inclusion_fee: BASE_FEE,
             memo: xdr::Memo::None,
             operations: Vec::new(),
@@ -81,6 +83,12 @@ impl TransactionBuilder {
     /// Bids this many stroops for each operation instead of [`BASE_FEE`].
     pub fn inclusion_fee(mut self, stroops: u32) -> Self {
         self.inclusion_fee = stroops;
+        self
+    }
+
+    /// Keeps it out of every ledger after `ledger`, whatever the time.
+    pub fn last_ledger(mut self, ledger: u32) -> Self {
+        self.last_ledger = Some(ledger);
         self
     }
 
@@ -123,14 +131,27 @@ impl TransactionBuilder {
         let fee = total_fee(self.inclusion_fee, operations.len(), &ext)?;
         // A bound of 0 means none.
         let max_time = u64::try_from(self.valid_until.as_second()).ok().filter(|&time| time > 0);
+        let time_bounds = xdr::TimeBounds {
+            min_time: xdr::TimePoint(0),
+            max_time: xdr::TimePoint(max_time.ok_or(TransactionError::NoTimeBound)?),
+        };
+        let cond = match self.last_ledger {
+            None => xdr::Preconditions::Time(time_bounds),
+            Some(last) => xdr::Preconditions::V2(xdr::PreconditionsV2 {
+                time_bounds: Some(time_bounds),
+                // The upper bound is exclusive.
+                ledger_bounds: Some(xdr::LedgerBounds {
+                    min_ledger: 0,
+                    max_ledger: last.saturating_add(1),
+                }),
+                ..xdr::PreconditionsV2::default()
+            }),
+        };
         Ok(xdr::Transaction {
             source_account: muxed_account(self.source),
             fee: fee.try_into().or(Err(TransactionError::Fee))?,
             seq_num: xdr::SequenceNumber(self.sequence),
-            cond: xdr::Preconditions::Time(xdr::TimeBounds {
-                min_time: xdr::TimePoint(0),
-                max_time: xdr::TimePoint(max_time.ok_or(TransactionError::NoTimeBound)?),
-            }),
+            cond,
             memo: self.memo.clone(),
             operations,
             ext,
@@ -221,6 +242,11 @@ impl SignedTransaction {
     /// The outermost envelope.
     pub fn envelope(&self) -> &TransactionEnvelope {
         &self.envelope
+    }
+
+    /// The transaction without its fee bump, in base64.
+    pub(crate) fn inner_base64(&self) -> String {
+        convert::to_base64(&TransactionEnvelope::Tx(self.inner.clone()))
     }
 
     /// The hash of the outermost envelope.

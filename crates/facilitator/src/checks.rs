@@ -42,6 +42,8 @@ impl Offer {
         let ExactTerms { network, asset, pay_to, amount, .. } = self.terms;
         let is_supported = asset == network.usdc() || settings.other_assets.contains(&asset);
         require(is_supported, Refusal::UnsupportedAsset(asset))?;
+        let minimum = settings.min_amount;
+        require(amount >= minimum, Refusal::BelowMinimum { amount, minimum })?;
         self.payment.check_parties(is_ours)?;
         Ok(self.payment.check_terms(asset, pay_to, amount)?)
     }
@@ -51,15 +53,9 @@ impl Offer {
         &self,
         simulation: &Simulation,
         clock: LedgerTime,
-        settings: &Settings,
     ) -> Result<(), Refusal> {
         let authorization = self.payment.authorization();
         require(simulation.restoration.is_none(), Refusal::NeedsRestoring)?;
-
-        let resource_fee = simulation.transaction_data.resource_fee;
-        let (fee, cap) =
-            (resource_fee.saturating_add(settings.inclusion_fee.into()), settings.max_fee);
-        require(fee <= cap.into(), Refusal::FeeOverCap { fee, cap })?;
 
         check_events(&simulation.events, &authorization.transfer)?;
 

@@ -1,68 +1,89 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
+use metrics::counter;
 use stellar_agent_chain::{Keypair, Rpc};
 use stellar_agent_protocol::x402::{
     FacilitatorRequest, SettleResponse, Supported, SupportedKind, VerifyResponse,
 };
 use stellar_agent_protocol::{Address, Digest, Network};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::DropGuard;
 
-use crate::channels::Channels;
+use crate::budget::today;
 use crate::checks::Offer;
-use crate::claims::{Claims, Ticket};
+use crate::claims::{Deadlines, Identity, Ticket};
+use crate::engine::Engine;
 use crate::refusal::{Failure, Refusal};
 use crate::settle::Settlement;
-use crate::verify::Node;
-use crate::{Outage, Settings, SetupError};
+use crate::store::Record;
+use crate::{Outage, Settings, StartError, Status};
 
-/// Verifies payments and settles them, paying the network's fees from its channel accounts.
+/// Settlements under way at once. More than the whole network takes while a caller waits.
+const MAX_SETTLEMENTS: usize = 10_000;
+/// How long past a transaction's lifetime a shutdown waits for its outcome: two ledgers.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
+
+/// Verifies payments and settles them over its channel accounts, with fees from one funded key.
 ///
-/// Clones share their channels and settlements. When the last is dropped, transactions that were
-/// sent are no longer followed; they may still land.
+/// Clones share everything. When the last is dropped, transactions that were sent are no longer
+/// followed; the next start on the same store takes them up.
 #[derive(Clone)]
 pub struct Facilitator {
-    shared: Arc<Shared>,
-    stop: Arc<DropGuard>,
+    engine: Arc<Engine>,
+    _stop: Arc<DropGuard>,
 }
 
-pub(crate) struct Shared {
-    pub node: Node,
-    pub channels: Channels,
-    pub settings: Settings,
-    claims: Claims,
+/// Where a caller's answer comes from.
+enum Source {
+    Running(Ticket),
+    Ended(Record),
 }
 
 impl Facilitator {
-    /// A facilitator of USDC on `rpc`'s network, with the default [`Settings`].
+    /// Starts a facilitator on `rpc`'s network, and takes up what its store has in flight.
     ///
-    /// Each channel must be an account that holds XLM and sends nothing else. Neither they nor the
-    /// node are contacted until the first payment.
-    pub fn new(rpc: Rpc, channels: impl IntoIterator<Item = Keypair>) -> Result<Self, SetupError> {
-        Self::with_settings(rpc, channels, Settings::default())
+    /// `fee_payer` pays every fee. Each channel must be an account that sends nothing else; it
+    /// needs no XLM beyond its reserve.
+    pub async fn start(
+        rpc: Rpc,
+        fee_payer: Keypair,
+        channels: Vec<Keypair>,
+        settings: Settings,
+    ) -> Result<Self, StartError> {
+        let engine = Engine::start(rpc, fee_payer, channels, settings).await?;
+        Ok(Self { _stop: Arc::new(engine.stop.clone().drop_guard()), engine })
     }
 
-    /// As [`new`](Self::new), with other settings.
-    pub fn with_settings(
-        rpc: Rpc,
-        channels: impl IntoIterator<Item = Keypair>,
-        settings: Settings,
-    ) -> Result<Self, SetupError> {
-        settings.check()?;
-        let channels = Channels::new(channels)?;
-        let shared = Shared { node: Node::new(rpc), channels, settings, claims: Claims::default() };
-        Ok(Self { shared: Arc::new(shared), stop: Arc::new(CancellationToken::new().drop_guard()) })
+    /// Refuses waiting and new payments as retryable, and waits for those in flight. What an
+    /// outage leaves undecided stays in the store, for the next start.
+    pub async fn shutdown(&self) {
+        let Engine { closing, settlements, settings, .. } = &*self.engine;
+        closing.cancel();
+        settlements.close();
+        if timeout(settings.transaction_lifetime + SHUTDOWN_GRACE, settlements.wait())
+            .await
+            .is_err()
+        {
+            tracing::warn!(count = settlements.len(), "stopping with transactions in flight");
+        }
     }
 
     /// The network that it settles on.
     pub fn network(&self) -> Network {
-        self.shared.node.rpc.network()
+        self.engine.node.rpc.network()
+    }
+
+    /// How it is doing. This asks nobody.
+    pub fn status(&self) -> Status {
+        self.engine.status()
     }
 
     /// The answer to `GET /supported`.
     pub fn supported(&self) -> Supported {
-        let accounts = self.shared.channels.accounts();
-        let mut signers: Vec<_> = accounts.iter().map(ToString::to_string).collect();
+        let mut signers: Vec<_> =
+            self.engine.channels.accounts().map(|it| it.to_string()).collect();
         signers.sort_unstable();
         Supported {
             kinds: vec![SupportedKind::exact(self.network())],
@@ -73,13 +94,14 @@ impl Facilitator {
 
     /// Whether the payment would settle now. It reserves nothing.
     pub async fn verify(&self, request: &FacilitatorRequest) -> Result<VerifyResponse, Outage> {
-        let offer = match Offer::read(request, self.network()) {
-            Ok(offer) => offer,
-            Err(refusal) => return Ok(invalid(&refusal, None)),
+        let (payer, result) = match Offer::read(request, self.network()) {
+            Ok(offer) => (Some(offer.payer()), self.verify_offer(&offer).await),
+            Err(refusal) => (None, Err(refusal.into())),
         };
-        match self.verify_offer(&offer).await {
-            Ok(()) => Ok(VerifyResponse::valid(offer.payer())),
-            Err(Failure::Refused(refusal)) => Ok(invalid(&refusal, Some(offer.payer()))),
+        counter!("facilitator_verify_total", "result" => label(&result)).increment(1);
+        match result {
+            Ok(response) => Ok(response),
+            Err(Failure::Refused(refusal)) => Ok(invalid(&refusal, payer)),
             Err(Failure::Outage(outage)) => Err(outage),
         }
     }
@@ -89,53 +111,104 @@ impl Facilitator {
     /// Repeats of a payment share one transaction, and at most one of them gets `success`. If every
     /// caller leaves before the payment is sent, it is not sent.
     pub async fn settle(&self, request: &FacilitatorRequest) -> Result<SettleResponse, Outage> {
-        let network = self.network();
-        let offer = match Offer::read(request, network) {
-            Ok(offer) => offer,
-            Err(refusal) => return Ok(unsettled(network, &refusal, None)),
+        let (payer, result) = match Offer::read(request, self.network()) {
+            Ok(offer) => (Some(offer.payer()), self.settle_offer(offer).await),
+            Err(refusal) => (None, Err(refusal.into())),
         };
-        let payer = offer.payer();
-        match self.settle_offer(offer).await {
-            Ok(transaction) => Ok(SettleResponse::settled(network, transaction, payer)),
-            Err(Failure::Refused(refusal)) => Ok(unsettled(network, &refusal, Some(payer))),
+        counter!("facilitator_settle_total", "result" => label(&result)).increment(1);
+        match result {
+            Ok(response) => Ok(response),
+            Err(Failure::Refused(refusal)) => Ok(unsettled(self.network(), &refusal, payer)),
             Err(Failure::Outage(outage)) => Err(outage),
         }
     }
 
-    fn check(&self, offer: &Offer) -> Result<(), Refusal> {
-        let Shared { channels, settings, .. } = &*self.shared;
-        offer.check(settings, |account| channels.accounts().contains(&account))
+    fn check(&self, offer: &Offer) -> Result<Identity, Refusal> {
+        let Engine { channels, fee_payer, settings, .. } = &*self.engine;
+        offer.check(settings, |it| channels.contains(it) || it == fee_payer.account())?;
+        Ok(Identity::of(&offer.payment))
     }
 
-    async fn verify_offer(&self, offer: &Offer) -> Result<(), Failure> {
-        self.check(offer)?;
-        self.shared.node.verify(offer, &self.shared.settings).await.map(drop)
-    }
-
-    async fn settle_offer(&self, offer: Offer) -> Result<Digest, Failure> {
-        self.check(&offer)?;
-        let ticket = match self.shared.claims.join(&offer.payment)? {
-            Some(ticket) => ticket,
-            None => self.start_settlement(offer).await?,
-        };
-        ticket.answer(self.shared.settings.confirmation_timeout).await
-    }
-
-    async fn start_settlement(&self, offer: Offer) -> Result<Ticket, Failure> {
-        let Shared { node, settings, claims, .. } = &*self.shared;
-        let clock = node.clock().await?.clone();
-        let simulation = match node.verify(&offer, settings).await {
-            Ok(simulation) => simulation,
-            // A repeat may have started meanwhile, and then "nothing was sent" would be untrue.
-            Err(failure) => return claims.join(&offer.payment)?.ok_or(failure),
-        };
-        let (ticket, duty) = claims.join_or_open(&offer.payment)?;
-        if let Some(duty) = duty {
-            let settlement = Settlement { shared: Arc::clone(&self.shared), clock, offer };
-            let stop = self.stop.token().clone();
-            tokio::spawn(stop.run_until_cancelled_owned(settlement.run(simulation, duty)));
+    async fn verify_offer(&self, offer: &Offer) -> Result<VerifyResponse, Failure> {
+        let (engine, identity) = (&*self.engine, self.check(offer)?);
+        let simulation = engine.node.simulate(offer).await?;
+        // A lagging node would pass a payment that we saw land.
+        if let Some(record) = engine.stored(engine.store.find(&identity).await)? {
+            return Err(Refusal::AlreadySettled(record.transaction).into());
         }
-        Ok(ticket)
+        let price = engine.node.price(&simulation, 0, engine.settings.max_fee).await?;
+        // The seller should not start work that we will not settle, nor blame the payment.
+        engine.budget.lock().allows(price.max_fee, today())?;
+        engine.verified.insert(identity.call);
+        Ok(VerifyResponse::valid(offer.payer()))
+    }
+
+    async fn settle_offer(&self, offer: Offer) -> Result<SettleResponse, Failure> {
+        let (engine, started, identity) = (&*self.engine, Instant::now(), self.check(&offer)?);
+        let Settings { patience, confirmation_timeout, .. } = engine.settings;
+        let life = Duration::from_secs(offer.terms.max_timeout_seconds.into());
+        let send_by = started + life.min(patience * 3 / 4);
+        let deadlines = Deadlines { send_by, answer_by: started + patience, confirmation_timeout };
+
+        let source = match self.find(&identity).await? {
+            Some(source) => source,
+            None => self.open(offer, &identity).await?,
+        };
+        let record = match source {
+            Source::Ended(record) => record,
+            Source::Running(ticket) => {
+                let transaction = ticket.recorded(deadlines).await?;
+                let record = engine.stored(engine.store.find(&identity).await);
+                record.ok().flatten().ok_or(Refusal::Pending(transaction))?
+            }
+        };
+        let transaction = self.take_success(&identity, record).await?;
+        engine.vitals.lock().settled(started.elapsed());
+        Ok(SettleResponse::settled(self.network(), transaction, identity.payer))
+    }
+
+    /// A settlement is recorded before its claim goes, so looking in this order misses none.
+    async fn find(&self, identity: &Identity) -> Result<Option<Source>, Failure> {
+        let engine = &*self.engine;
+        Ok(match engine.claims.join(identity)? {
+            Some(ticket) => Some(Source::Running(ticket)),
+            None => engine.stored(engine.store.find(identity).await)?.map(Source::Ended),
+        })
+    }
+
+    async fn open(&self, offer: Offer, identity: &Identity) -> Result<Source, Failure> {
+        let engine = &self.engine;
+        if engine.claims.len() >= MAX_SETTLEMENTS {
+            return Err(Refusal::Busy.into());
+        }
+        let simulation = if engine.verified.take(identity.call) {
+            None
+        } else {
+            match engine.node.simulate(&offer).await {
+                Ok(simulation) => Some(simulation),
+                // A repeat may have started meanwhile, and then "nothing was sent" would be untrue.
+                Err(failure) => return self.find(identity).await?.ok_or(failure),
+            }
+        };
+        let (ticket, duty) = engine.claims.join_or_open(identity)?;
+        if let Some(duty) = duty {
+            engine.spawn(Settlement { engine: Arc::clone(engine), offer }.run(simulation, duty));
+        }
+        Ok(Source::Running(ticket))
+    }
+
+    async fn take_success(&self, identity: &Identity, record: Record) -> Result<Digest, Refusal> {
+        let Record { call, transaction, has_landed } = record;
+        if call != identity.call {
+            return Err(Refusal::NonceTaken);
+        } else if !has_landed {
+            return Err(Refusal::Pending(transaction));
+        }
+        match self.engine.stored(self.engine.store.take_success(identity).await) {
+            Ok(true) => Ok(transaction),
+            Ok(false) => Err(Refusal::AlreadySettled(transaction)),
+            Err(_) => Err(Refusal::Pending(transaction)),
+        }
     }
 }
 
@@ -143,9 +216,17 @@ impl fmt::Debug for Facilitator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Facilitator")
             .field("network", &self.network())
-            .field("channels", &self.shared.channels.accounts().len())
-            .field("settings", &self.shared.settings)
+            .field("channels", &self.engine.channels.accounts().len())
+            .field("settings", &self.engine.settings)
             .finish()
+    }
+}
+
+fn label<T>(result: &Result<T, Failure>) -> &'static str {
+    match result {
+        Ok(_) => "ok",
+        Err(Failure::Refused(refusal)) => refusal.reason(),
+        Err(Failure::Outage(_)) => "outage",
     }
 }
 

@@ -4,19 +4,23 @@
 //! account of its own, and payments beyond the pool wait their turn. A payment is reported as
 //! settled at most once, which is what stock sellers rely on against replay.
 //!
-//! The [router](Facilitator::router) authenticates nobody and spends the channels' XLM on fees:
+//! The [router](Facilitator::router) authenticates nobody and spends the fee payer's XLM on fees:
 //! keep it on a private address, or put a layer in front of it.
 //!
 //! ```
 //! use stellar_agent_chain::{Keypair, Rpc};
-//! use stellar_agent_facilitator::Facilitator;
-//! use stellar_agent_protocol::Network;
+//! use stellar_agent_facilitator::{Facilitator, Settings};
 //!
-//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let rpc = Rpc::new("http://127.0.0.1:8402/rpc", Network::Testnet)?;
-//! // Real channels are accounts that exist, hold XLM, and send nothing else.
-//! let facilitator = Facilitator::new(rpc, [Keypair::random(), Keypair::random()])?;
-//! assert!(facilitator.supported().exact(Network::Testnet).is_some());
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let devnet = stellar_agent_devnet::Devnet::builder().channels(0).start().await?;
+//! // The fee payer holds the XLM. The channels exist, and send nothing else.
+//! let (fee_payer, channel) = (Keypair::random(), Keypair::random());
+//! devnet.create_account(fee_payer.account()).await?;
+//! devnet.create_account(channel.account()).await?;
+//!
+//! let rpc = Rpc::new(devnet.rpc_url(), devnet.network())?;
+//! let facilitator = Facilitator::start(rpc, fee_payer, vec![channel], Settings::default()).await?;
+//! assert_eq!(facilitator.status().free_channels, 1);
 //!
 //! let app = axum::Router::new().nest("/facilitator", facilitator.router());
 //! # let _: axum::Router = app;
@@ -24,16 +28,25 @@
 //! # }
 //! ```
 
+mod budget;
 mod channels;
 mod checks;
 mod claims;
+mod engine;
 mod facilitator;
+mod fees;
+mod flight;
+mod funds;
 mod http;
 mod refusal;
 mod settings;
 mod settle;
+mod status;
+pub mod store;
 mod verify;
+mod watcher;
 
 pub use crate::facilitator::Facilitator;
 pub use crate::refusal::Outage;
-pub use crate::settings::{Settings, SetupError};
+pub use crate::settings::{Settings, StartError};
+pub use crate::status::{Problem, Status};

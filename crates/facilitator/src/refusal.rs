@@ -3,14 +3,35 @@
 use std::sync::Arc;
 
 use stellar_agent_chain::{PaymentError, Rejection, RpcError, SimulationFailure};
+use stellar_agent_database::DatabaseError;
 use stellar_agent_protocol::x402::{TermsError, VERSION, reason};
-use stellar_agent_protocol::{AccountId, Address, Digest, Network};
+use stellar_agent_protocol::{AccountId, Address, Amount, Digest, Network};
 
-/// The facilitator could not ask its RPC node. This says nothing about the payment, and this call
-/// sent nothing.
+use crate::budget::OverBudget;
+
+/// The facilitator cannot work just now. This says nothing about the payment, and nothing that
+/// this call sent can land.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the facilitator cannot use its Stellar RPC node; offer the same payment again shortly")]
-pub struct Outage(#[source] Arc<RpcError>);
+#[error(transparent)]
+pub struct Outage(Cause);
+
+#[derive(Clone, Debug, thiserror::Error)]
+enum Cause {
+    #[error(
+        "the facilitator cannot use its Stellar RPC node; offer the same payment again shortly"
+    )]
+    Rpc(#[source] Arc<RpcError>),
+    #[error("the facilitator cannot use its database; offer the same payment again shortly")]
+    Store(#[source] DatabaseError),
+    #[error(transparent)]
+    Budget(OverBudget),
+}
+
+impl From<OverBudget> for Failure {
+    fn from(error: OverBudget) -> Self {
+        Self::Outage(Outage(Cause::Budget(error)))
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) enum Failure {
@@ -26,7 +47,13 @@ impl From<Refusal> for Failure {
 
 impl From<RpcError> for Failure {
     fn from(error: RpcError) -> Self {
-        Self::Outage(Outage(Arc::new(error)))
+        Self::Outage(Outage(Cause::Rpc(Arc::new(error))))
+    }
+}
+
+impl From<DatabaseError> for Failure {
+    fn from(error: DatabaseError) -> Self {
+        Self::Outage(Outage(Cause::Store(error)))
     }
 }
 
@@ -46,6 +73,8 @@ pub(crate) enum Refusal {
     ZeroTerms,
     #[error("this facilitator does not settle the asset {0}")]
     UnsupportedAsset(Address),
+    #[error("the amount of {} base units is under this facilitator's minimum of {}", .amount.units(), .minimum.units())]
+    BelowMinimum { amount: Amount, minimum: Amount },
     #[error(transparent)]
     Payment(#[from] PaymentError),
 
@@ -56,7 +85,7 @@ pub(crate) enum Refusal {
     #[error("the transfer needs archived ledger entries; restore them first")]
     NeedsRestoring,
     #[error("settling would cost {fee} stroops, over this facilitator's cap of {cap}")]
-    FeeOverCap { fee: i64, cap: u32 },
+    FeeOverCap { fee: u64, cap: u32 },
     #[error("the signature lasts until ledger {signed}, but maxTimeoutSeconds allows only {bound}")]
     ExpiresTooLate { signed: u32, bound: u32 },
     #[error(transparent)]
@@ -68,6 +97,14 @@ pub(crate) enum Refusal {
     NonceTaken,
     #[error("no channel account was ready in time, so nothing was sent; offer the payment again")]
     Busy,
+    #[error("the facilitator is shutting down, so nothing was sent; offer the payment again")]
+    ShuttingDown,
+    #[error(
+        "the payer is over the limit of {0} settlements a minute; offer the payment again later"
+    )]
+    RateLimited(u32),
+    #[error(transparent)]
+    OverBudget(#[from] OverBudget),
     #[error("the facilitator's channel account {0} does not exist; its operator must fund it")]
     MissingChannel(AccountId),
     #[error("the facilitator could not sign its transaction: {0}")]
@@ -112,7 +149,7 @@ impl Refusal {
             Self::NetworkMismatch => reason::NETWORK_MISMATCH,
             Self::OtherNetwork(_) => reason::INVALID_NETWORK,
             Self::Terms(error) => error.reason(),
-            Self::ZeroTerms => reason::INVALID_PAYMENT_REQUIREMENTS,
+            Self::ZeroTerms | Self::BelowMinimum { .. } => reason::INVALID_PAYMENT_REQUIREMENTS,
             Self::UnsupportedAsset(_) => reason::UNSUPPORTED_ASSET,
             Self::Payment(error) => error.reason(),
             // A stock facilitator learns of each of these from its simulation.
@@ -131,12 +168,14 @@ impl Refusal {
             Self::Events(EventProblem::WrongTo) => reason::EVENT_WRONG_TO,
             Self::Events(EventProblem::WrongAmount) => reason::EVENT_WRONG_AMOUNT,
             Self::NonceTaken => reason::NONCE_REUSED,
-            Self::Busy | Self::NeverLanded => reason::TRANSACTION_SUBMISSION_RETRYABLE,
+            Self::Busy
+            | Self::ShuttingDown
+            | Self::RateLimited(_)
+            | Self::OverBudget(_)
+            | Self::NeverLanded => reason::TRANSACTION_SUBMISSION_RETRYABLE,
             Self::MissingChannel(_) => reason::SIGNER_SELECTION_FAILED,
             Self::Signing(_) => reason::TRANSACTION_SIGNING_FAILED,
-            Self::Rejected(rejection)
-                if rejection.is_bad_sequence() || rejection.is_insufficient_fee() =>
-            {
+            Self::Rejected(rejection) if is_curable(rejection) => {
                 reason::TRANSACTION_SUBMISSION_RETRYABLE
             }
             Self::Rejected(_) => reason::TRANSACTION_SUBMISSION_FAILED,
@@ -154,4 +193,9 @@ impl Refusal {
             _ => None,
         }
     }
+}
+
+/// Whether a new transaction, with a fresh sequence number, bid and time bound, may fare better.
+pub(crate) fn is_curable(rejection: &Rejection) -> bool {
+    rejection.is_bad_sequence() || rejection.is_insufficient_fee() || rejection.is_too_late()
 }

@@ -1,68 +1,115 @@
+use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use stellar_agent_chain::BASE_FEE;
-use stellar_agent_protocol::{AccountId, Address};
+use stellar_agent_chain::RpcError;
+use stellar_agent_database::{DatabaseError, Location};
+use stellar_agent_protocol::{AccountId, Address, Amount};
+
+use crate::fees::LOWEST_FEE;
+
+/// An hour: far more than any caller waits, and safe to add to any time.
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 /// What a facilitator settles, what it will pay for that, and how long it waits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
+    /// Where settlements and fees are recorded: a file that no other process uses. The default,
+    /// memory, forgets them when the process ends.
+    pub store: Location,
     /// Asset contracts to settle besides USDC. Default none: we pay for whatever a contract runs.
     pub other_assets: Vec<Address>,
     /// The most that one settlement may cost, bid included, in stroops. Default 250,000: a plain
     /// transfer takes about 35,000, and one that opens a contract's balance about 150,000.
     pub max_fee: u32,
-    /// The bid for a place in a ledger, in stroops. Default 1,000, because the minimum of 100
-    /// often misses on pubnet. The network charges only the going rate.
-    pub inclusion_fee: u32,
-    /// How long a payment may wait to be sent before it is refused as retryable. Default 40 s.
-    pub queue_timeout: Duration,
-    /// How long `/settle` waits for a sent transaction before it answers `settlement_pending`.
-    /// Default 25 s, which with the queue stays under the 90 s that stock sellers wait.
+    /// The most to pay in fees in one UTC day, in stroops. Default 100 XLM.
+    pub daily_budget: u64,
+    /// The smallest payment to accept, in the asset's base units. Default zero.
+    pub min_amount: Amount,
+    /// Settlements a minute for each payer. Default no limit.
+    pub payer_rate_limit: Option<u32>,
+    /// How long `/settle` may take. A payment not sent in the first three quarters of it is
+    /// refused as retryable. Default 80 s, since stock sellers give up after 90.
+    pub patience: Duration,
+    /// How much of that may go on a sent transaction, before the answer is `settlement_pending`.
+    /// Default 60 s.
     pub confirmation_timeout: Duration,
     /// How long a transaction may land, and so how long a stuck one holds its channel. Default
-    /// 60 s; a shorter `maxTimeoutSeconds` shortens it.
+    /// 20 s: nodes drop a transaction that has missed four ledgers.
     pub transaction_lifetime: Duration,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            store: Location::Memory,
             other_assets: Vec::new(),
             max_fee: 250_000,
-            inclusion_fee: 1_000,
-            queue_timeout: Duration::from_secs(40),
-            confirmation_timeout: Duration::from_secs(25),
-            transaction_lifetime: Duration::from_secs(60),
+            daily_budget: 1_000_000_000,
+            min_amount: Amount::ZERO,
+            payer_rate_limit: None,
+            patience: Duration::from_secs(80),
+            confirmation_timeout: Duration::from_secs(60),
+            transaction_lifetime: Duration::from_secs(20),
         }
     }
 }
 
 impl Settings {
-    pub(crate) fn check(&self) -> Result<(), SetupError> {
-        if (BASE_FEE..self.max_fee).contains(&self.inclusion_fee) {
-            Ok(())
-        } else {
-            Err(SetupError::InclusionFee { bid: self.inclusion_fee, cap: self.max_fee })
+    pub(crate) fn check(&self) -> Result<(), StartError> {
+        let is_wait = |wait: Duration| !wait.is_zero() && wait <= LONGEST_WAIT;
+        let requirements = [
+            (self.max_fee > LOWEST_FEE, "the fee cap must be over 200 stroops"),
+            (self.daily_budget > 0, "the daily budget must be above zero"),
+            (self.payer_rate_limit != Some(0), "a payer's rate limit must be above zero"),
+            (is_wait(self.patience), "the patience must be above zero and at most an hour"),
+            (
+                self.confirmation_timeout <= LONGEST_WAIT,
+                "the confirmation timeout must be at most an hour",
+            ),
+            (
+                is_wait(self.transaction_lifetime),
+                "a transaction's lifetime must be above zero and at most an hour",
+            ),
+        ];
+        match requirements.into_iter().find(|(is_met, _)| !is_met) {
+            Some((_, requirement)) => Err(StartError::Setting(requirement)),
+            None => Ok(()),
         }
     }
 }
 
-/// Why a facilitator could not be made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+/// Why a facilitator could not start.
+#[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum SetupError {
+pub enum StartError {
+    /// A setting is out of range.
+    #[error("{0}")]
+    Setting(&'static str),
     /// There is no account to send transactions from.
-    #[error("a facilitator needs at least one funded channel account")]
+    #[error("a facilitator needs at least one channel account")]
     NoChannels,
     /// Two settlements would share a sequence number.
     #[error("the channel account {0} is listed twice; list each once")]
     RepeatedChannel(AccountId),
-    /// No transaction could land, or none would fit the cap.
-    #[error("the bid of {bid} stroops must be at least {BASE_FEE} and under the fee cap of {cap}")]
-    InclusionFee {
-        /// [`Settings::inclusion_fee`].
-        bid: u32,
-        /// [`Settings::max_fee`].
-        cap: u32,
+    /// Nobody could pay the fees.
+    #[error("the fee payer's account {0} does not exist; send it XLM first")]
+    NoFeePayer(AccountId),
+    /// Two processes would share channels and a budget.
+    #[error("another facilitator is using {}; stop it first", .0.display())]
+    StoreInUse(PathBuf),
+    /// The store's lock file cannot be made or locked.
+    #[error("cannot lock {}; check the path and its permissions", path.display())]
+    Lock {
+        /// The lock file.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
     },
+    /// The store cannot be opened or read.
+    #[error(transparent)]
+    Store(#[from] DatabaseError),
+    /// The node is away, or serves another network.
+    #[error(transparent)]
+    Rpc(#[from] RpcError),
 }

@@ -6,124 +6,212 @@ use std::time::Duration;
 
 use stellar_agent_chain::rpc::Simulation;
 use stellar_agent_chain::{
-    LedgerClock, Outcome, SignedTransaction, TransactionBuilder, resubmit, submit,
+    LedgerClock, Outcome, SignedPayment, SignedTransaction, TransactionBuilder, TransactionError,
 };
-use stellar_agent_protocol::Timestamp;
+use stellar_agent_protocol::{Digest, Timestamp};
 use stellar_agent_transport::Causes;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
+use crate::budget::today;
 use crate::channels::Lease;
 use crate::checks::Offer;
 use crate::claims::{Duty, Progress};
-use crate::facilitator::Shared;
-use crate::refusal::{Failure, Refusal};
+use crate::engine::Engine;
+use crate::flight::Flight;
+use crate::funds::Wait;
+use crate::refusal::{Failure, Refusal, is_curable};
 
-/// Further looks for a transaction of unknown outcome. During an outage each lasts a minute.
-const MAX_RECHECKS: u32 = 30;
-/// The pause before each of those: a ledger of a public network.
-const RECHECK_PAUSE: Duration = Duration::from_secs(5);
+/// Transactions made for one payment. Three that expire use up a caller's patience.
+const MAX_ATTEMPTS: u32 = 4;
+/// The time that a node gets to catch up with the payer's last payment.
+const LAG_PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Settlement {
-    pub shared: Arc<Shared>,
-    pub clock: LedgerClock,
+    pub engine: Arc<Engine>,
     pub offer: Offer,
 }
 
 impl Settlement {
-    pub async fn run(self, simulation: Simulation, duty: Duty) {
-        let preparation = timeout(self.shared.settings.queue_timeout, self.prepare(simulation));
-        let prepared = tokio::select! {
-            biased;
-            // Nobody is charged for an answer that no one would hear.
-            () = duty.abandoned() => Err(Refusal::Busy.into()),
-            prepared = preparation => prepared.unwrap_or(Err(Refusal::Busy.into())),
-        };
-        let progress = match prepared {
-            Ok((lease, transaction)) => {
-                duty.sending(transaction.hash());
-                let outcome = self.send(lease, &transaction).await;
-                self.conclude(outcome, &transaction).await
-            }
-            Err(failure) => Progress::Unpaid(failure),
-        };
+    pub async fn run(self, simulation: Option<Simulation>, duty: Duty) {
+        let progress = self.settle(simulation, &duty).await.unwrap_or_else(Progress::Unpaid);
         duty.finish(progress);
     }
 
-    /// Waits for a channel and signs. Dropping it at any point leaves nothing sent.
+    async fn settle(
+        &self,
+        mut simulation: Option<Simulation>,
+        duty: &Duty,
+    ) -> Result<Progress, Failure> {
+        let engine = &*self.engine;
+        // A repeat may have run its whole course while this one was being verified.
+        if let Some(record) = engine.stored(engine.store.find(&duty.identity).await)? {
+            return Ok(Progress::Recorded(record.transaction));
+        }
+        engine.check_rate(duty.identity.payer)?;
+        let clock = engine.node.clock().await?;
+        let last_ledger = self.offer.payment.authorization().expiration_ledger;
+        let (mut attempts, mut misses) = (0, 0);
+        loop {
+            let flight = tokio::select! {
+                biased;
+                // Nobody is charged for an answer that no one would hear.
+                () = duty.abandoned() => Err(Refusal::Busy.into()),
+                () = engine.closing.cancelled() => Err(Refusal::ShuttingDown.into()),
+                _ = clock.wait_for(last_ledger) => Err(Refusal::Expired(last_ledger).into()),
+                flight = self.prepare(clock, simulation.take(), misses) => flight,
+            }?;
+            let hash = flight.transaction.hash();
+            if let Err(failure) = self.commit(&flight, duty).await {
+                flight.end(engine, 0);
+                return Err(failure);
+            }
+            let outcome = flight.fly(engine, duty, true).await;
+            flight.land(engine, duty, &outcome).await;
+
+            attempts += 1;
+            let may_retry = match &outcome {
+                Outcome::NeverLands => true,
+                Outcome::Rejected(rejection) => is_curable(rejection),
+                _ => false,
+            };
+            if !may_retry || attempts == MAX_ATTEMPTS {
+                return Ok(conclude(engine, &self.offer.payment, hash, outcome).await);
+            }
+            duty.waiting();
+            match outcome {
+                Outcome::Rejected(rejection) if rejection.is_bad_sequence() => {}
+                Outcome::Rejected(rejection) if rejection.is_too_late() => {
+                    clock.refresh().await?;
+                }
+                _ => {
+                    misses += 1;
+                    engine.node.market.doubt();
+                }
+            }
+        }
+    }
+
+    /// Waits for a channel, signs, and sets funds aside. Dropped at any point, it holds nothing.
     async fn prepare(
         &self,
-        mut simulation: Simulation,
-    ) -> Result<(Lease<'_>, SignedTransaction), Failure> {
-        let Shared { node, channels, settings, .. } = &*self.shared;
-        let mut lease = channels.lease().await;
-        // While it waited it may have expired or lost its funds, and a failure would cost us a fee.
-        if self.clock.latest().sequence > simulation.latest_ledger {
-            simulation = node.verify(&self.offer, settings).await?;
+        clock: &LedgerClock,
+        mut known: Option<Simulation>,
+        misses: u32,
+    ) -> Result<Flight, Failure> {
+        let Engine { node, channels, settings, funds, budget, .. } = &*self.engine;
+        let authorization = self.offer.payment.authorization();
+        let transfer = &authorization.transfer;
+        loop {
+            let lease = channels.lease(authorization.expiration_ledger).await;
+            // While it waited it may have lost its funds, and a failure would cost us a fee.
+            let simulation = match known.take() {
+                Some(simulation) if simulation.latest_ledger >= clock.latest().sequence => {
+                    simulation
+                }
+                _ => node.simulate(&self.offer).await?,
+            };
+            let price = node.price(&simulation, misses, settings.max_fee).await?;
+            let sequence = lease.next_sequence(&node.rpc).await?;
+            let transaction = self.sign(clock, &lease, sequence, &simulation, price.bid).await;
+            let transaction =
+                transaction.map_err(|error| Refusal::Signing(Causes(&error).to_string()))?;
+
+            let since_ledger = clock.latest().sequence.max(simulation.latest_ledger);
+            let balance = simulation.payer_balance(transfer);
+            let held = funds.lock().hold(transfer, balance, simulation.latest_ledger);
+            let Err(wait) = held else {
+                let lease = Some(Arc::new(lease));
+                let flight = Flight { transaction, authorization, since_ledger, lease };
+                let reserved = budget.lock().reserve(flight.max_fee(), today());
+                reserved.inspect_err(|_| funds.lock().release(transfer)).map_err(Refusal::from)?;
+                return Ok(flight);
+            };
+            drop(lease);
+            match wait {
+                Wait::Release(mut released) => drop(released.changed().await),
+                Wait::Ledger => {
+                    sleep(LAG_PAUSE).await;
+                    continue;
+                }
+            }
+            known = Some(simulation);
         }
-        let sequence = lease.take_sequence(&node.rpc).await?;
-        let transaction =
-            TransactionBuilder::new(lease.key().account(), sequence, self.time_bound())
-                .operation(self.offer.payment.operation())
-                .resources(simulation.transaction_data)
-                .inclusion_fee(settings.inclusion_fee)
-                .sign(node.rpc.network(), &[lease.key()])
-                .await
-                .map_err(|error| Refusal::Signing(Causes(&error).to_string()))?;
-        Ok((lease, transaction))
     }
 
-    fn time_bound(&self) -> Timestamp {
-        let asked = Duration::from_secs(self.offer.terms.max_timeout_seconds.into());
+    async fn sign(
+        &self,
+        clock: &LedgerClock,
+        lease: &Lease,
+        sequence: i64,
+        simulation: &Simulation,
+        bid: u32,
+    ) -> Result<SignedTransaction, TransactionError> {
+        let (Engine { settings, fee_payer, .. }, payment) = (&*self.engine, &self.offer.payment);
         // The chain's time counts if this machine's is behind.
-        let now = Timestamp::now().max(self.clock.latest().closed_at);
-        let lifetime = self.shared.settings.transaction_lifetime.min(asked);
-        now.checked_add(lifetime).unwrap_or(Timestamp::MAX)
+        let now = Timestamp::now().max(clock.latest().closed_at);
+        let valid_until = now.checked_add(settings.transaction_lifetime).unwrap_or(Timestamp::MAX);
+        let inner = TransactionBuilder::new(lease.key().account(), sequence, valid_until)
+            // In a later ledger it would fail, and we would pay for that.
+            .last_ledger(payment.authorization().expiration_ledger)
+            .operation(payment.operation())
+            .resources(simulation.transaction_data.clone())
+            .sign(clock.rpc().network(), &[lease.key()])
+            .await?;
+        inner.fee_bump(fee_payer, bid).await
     }
 
-    async fn send(&self, mut lease: Lease<'_>, transaction: &SignedTransaction) -> Outcome {
-        let since_ledger = self.clock.latest().sequence;
-        let mut outcome = submit(&self.clock, transaction).await;
-        if matches!(outcome, Outcome::Landed { .. } | Outcome::Failed { .. }) {
-            lease.used(transaction.sequence());
+    /// The last step at which nothing has been sent.
+    async fn commit(&self, flight: &Flight, duty: &Duty) -> Result<(), Failure> {
+        if !duty.sending(flight.transaction.hash()) {
+            return Err(Refusal::Busy.into());
         }
-        // Even an unknown outcome comes only when no later ledger can include the transaction.
-        drop(lease);
-        for _ in 0..MAX_RECHECKS {
-            if outcome != Outcome::Unknown {
-                break;
-            }
-            sleep(RECHECK_PAUSE).await;
-            outcome = resubmit(&self.clock, transaction, since_ledger).await;
-        }
-        outcome
+        let engine = &*self.engine;
+        engine.publish();
+        let begun = engine.store.begin(&duty.identity, &flight.transaction, flight.since_ledger);
+        Ok(engine.stored(begun.await)?)
     }
+}
 
-    async fn conclude(&self, outcome: Outcome, transaction: &SignedTransaction) -> Progress {
-        let (hash, channel) = (transaction.hash(), transaction.source());
-        let refusal = match outcome {
-            Outcome::Landed { settlement, fee_charged, .. } => {
-                tracing::debug!(%hash, %channel, fee_charged, "settled a payment");
-                return Progress::Landed(settlement.transaction);
-            }
-            Outcome::Unknown => {
-                tracing::error!(%hash, %channel, "the outcome of a settlement is unknown");
-                return Progress::Sent(hash);
-            }
-            Outcome::Failed { settlement, reason, .. } => Refusal::Failed {
+/// Sees through a transaction that an earlier process left in flight.
+pub(crate) async fn resume(
+    engine: Arc<Engine>,
+    payment: SignedPayment,
+    flight: Flight,
+    duty: Duty,
+) {
+    let hash = flight.transaction.hash();
+    let outcome = flight.fly(&engine, &duty, false).await;
+    flight.land(&engine, &duty, &outcome).await;
+    duty.finish(conclude(&engine, &payment, hash, outcome).await);
+}
+
+async fn conclude(
+    engine: &Engine,
+    payment: &SignedPayment,
+    hash: Digest,
+    outcome: Outcome,
+) -> Progress {
+    let refusal = match outcome {
+        Outcome::Landed { settlement, .. } => return Progress::Recorded(settlement.transaction),
+        Outcome::Unknown => {
+            tracing::error!(%hash, "the node's history is too short to show a settlement's outcome");
+            return Progress::Recorded(hash);
+        }
+        Outcome::Failed { settlement, reason, .. } => {
+            // The result says only that the call trapped; a simulation says why.
+            let cause = match payment.simulate(&engine.node.rpc).await {
+                Ok(Err(failure)) => Refusal::Simulation(failure).to_string(),
+                _ => reason.to_string(),
+            };
+            Refusal::Failed {
                 transaction: settlement.transaction,
                 ledger: settlement.ledger,
-                cause: self.diagnose().await.unwrap_or_else(|| reason.to_string()),
-            },
-            Outcome::Rejected(rejection) => Refusal::Rejected(rejection),
-            Outcome::NeverLands => Refusal::NeverLanded,
-        };
-        tracing::warn!(%hash, %channel, %refusal, "a settlement did not succeed");
-        Progress::Unpaid(refusal.into())
-    }
-
-    /// A failed transaction's result says only that the call trapped; a simulation says why.
-    async fn diagnose(&self) -> Option<String> {
-        let failure = self.offer.payment.simulate(self.clock.rpc()).await.ok()?.err()?;
-        Some(Refusal::Simulation(failure).to_string())
-    }
+                cause,
+            }
+        }
+        Outcome::Rejected(rejection) => Refusal::Rejected(rejection),
+        Outcome::NeverLands => Refusal::NeverLanded,
+    };
+    tracing::warn!(%hash, %refusal, "a settlement did not succeed");
+    Progress::Unpaid(refusal.into())
 }

@@ -20,6 +20,8 @@ const SIGHTINGS_KEPT: usize = 32;
 /// Public networks average five to six seconds. A history slower than this holds a halt, and
 /// payments signed at its pace would expire at once.
 const SLOWEST_MEAN: Duration = Duration::from_secs(8);
+/// The shortest mean interval that looks like a public network's.
+const FASTEST_PUBLIC: Duration = Duration::from_secs(4);
 /// A gap this long between two sightings is a halt or an outage, and our timing starts afresh.
 const HALT: Duration = Duration::from_secs(60);
 
@@ -120,15 +122,14 @@ impl Pace {
     }
 
     pub(super) fn next_poll(&self, awaited: bool) -> Instant {
-        let interval = self.latest.interval;
-        let gentle = if self.is_proven() { interval } else { BRISK_POLL };
-        let gentle = gentle.clamp(BRISK_POLL, LONGEST_POLL);
+        let cadence = self.cadence();
+        let gentle = cadence.unwrap_or(BRISK_POLL).clamp(BRISK_POLL, LONGEST_POLL);
         let quiet = self.polled.saturating_duration_since(self.closed_after);
         let pause = if self.failures > 0 {
             (BRISK_POLL * self.failures.min(20)).min(gentle)
         } else if !awaited {
             gentle
-        } else if self.is_proven() {
+        } else if let Some(interval) = cadence {
             // Sleep until the ledger is nearly due, then ask often, and less so as it grows late.
             let until_due = (interval * 4 / 5).saturating_sub(quiet);
             until_due.max(interval.max(quiet) / 20).min(gentle)
@@ -136,6 +137,16 @@ impl Pace {
             (quiet / 20).min(gentle)
         };
         self.polled + pause.max(SHORTEST_POLL)
+    }
+
+    /// The interval to time polls by. A young chain has one only if it keeps a public pace.
+    fn cadence(&self) -> Option<Duration> {
+        if self.is_proven() {
+            return Some(self.latest.interval);
+        }
+        let ledgers = self.latest.sequence.saturating_sub(self.origin.0);
+        let mean = between(self.origin.1, self.latest.closed_at).checked_div(ledgers)?;
+        (FASTEST_PUBLIC..=SLOWEST_MEAN).contains(&mean).then(|| mean.min(LONGEST_POLL))
     }
 
     fn is_proven(&self) -> bool {

@@ -6,9 +6,9 @@ use stellar_agent_protocol::x402::reason;
 use stellar_agent_protocol::{AccountId, Address, Amount};
 
 use super::Authorization;
-use crate::Transfer;
 use crate::convert::{self, address_value, i128_value, underlying_account};
 use crate::xdr::{self, ScVal, SorobanCredentials};
+use crate::{SignedTransaction, Transfer};
 
 /// The longest payment, in base64 characters. A key's takes 1,400, a passkey's a few thousand.
 pub const MAX_PAYMENT_BYTES: usize = 32 * 1024;
@@ -92,6 +92,16 @@ impl SignedPayment {
         if base64.len() > MAX_PAYMENT_BYTES {
             return Err(PaymentError::TooLarge);
         }
+        Self::read(base64)
+    }
+
+    /// The payment in a transaction that settles it. Resources and signatures may have taken that
+    /// past the limit on a payment's length.
+    pub fn sent_in(transaction: &SignedTransaction) -> Result<Self, PaymentError> {
+        Self::read(&transaction.inner_base64())
+    }
+
+    fn read(base64: &str) -> Result<Self, PaymentError> {
         let Ok(xdr::TransactionEnvelope::Tx(envelope)) = convert::from_base64(base64, MAX_DEPTH)
         else {
             return Err(PaymentError::Malformed);

@@ -40,6 +40,8 @@ pub struct Simulation {
     pub auth: Vec<xdr::SorobanAuthorizationEntry>,
     /// The events that contracts would publish, without diagnostics or those rolled back.
     pub events: Vec<xdr::ContractEvent>,
+    /// The ledger entries that it would change, as they were before it.
+    pub entries_before: Vec<xdr::LedgerEntry>,
     /// Archived entries that a transaction of its own must restore first.
     pub restoration: Option<Restoration>,
 }
@@ -120,6 +122,16 @@ struct Answer {
     #[serde_as(as = "DefaultOnNull<Vec<Xdr>>")]
     events: Vec<xdr::DiagnosticEvent>,
     restore_preamble: Option<Restoration>,
+    #[serde(default)]
+    #[serde_as(as = "DefaultOnNull")]
+    state_changes: Vec<StateChange>,
+}
+
+#[serde_as]
+#[derive(Deserialize)]
+struct StateChange {
+    #[serde_as(as = "Option<Xdr>")]
+    before: Option<xdr::LedgerEntry>,
 }
 
 #[serde_as]
@@ -161,6 +173,7 @@ impl Rpc {
             return_value: result.xdr.unwrap_or(xdr::ScVal::Void),
             auth: result.auth,
             events: published.map(|event| event.event).collect(),
+            entries_before: answer.state_changes.into_iter().filter_map(|it| it.before).collect(),
             restoration: answer.restore_preamble,
         }))
     }

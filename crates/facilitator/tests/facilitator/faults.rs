@@ -1,11 +1,10 @@
 use std::time::Duration;
 
-use stellar_agent_chain::Rpc;
+use stellar_agent_chain::{Authorization, Rpc};
 use stellar_agent_devnet::Faults;
 use stellar_agent_facilitator::{Facilitator, Settings};
 use stellar_agent_protocol::Network;
 use stellar_agent_protocol::x402::{SettleResponse, reason};
-use stellar_agent_transport::Causes;
 use tokio::task::JoinHandle;
 
 use crate::support::{World, assert_unsettled, request};
@@ -58,30 +57,6 @@ async fn an_outage_after_sending_does_not_lose_the_success() {
 }
 
 #[tokio::test]
-async fn an_outbid_transaction_holds_its_channel_until_it_can_never_land() {
-    let world = World::new(1).await;
-    let Settings { inclusion_fee, transaction_lifetime, .. } = Settings::default();
-    world.devnet.faults().fee_floor(inclusion_fee + 1);
-    let (outbid, next) = (world.payment().await, world.payment().await);
-    let outbid_call = world.start_settling(&outbid);
-    world.devnet.wait_for_pending(1).await;
-    let next_call = world.start_settling(&next);
-    world.wait_until_claimed(&next).await;
-    world.devnet.close_ledgers(2);
-    world.assert_paid(0);
-
-    world.devnet.advance_time(transaction_lifetime + Duration::from_secs(5));
-    world.devnet.close_ledger();
-    let refusal = outbid_call.await.unwrap();
-    assert_unsettled(&refusal, reason::TRANSACTION_SUBMISSION_RETRYABLE, "expired without");
-
-    world.devnet.faults().fee_floor(inclusion_fee - 1);
-    assert!(world.finish(next_call).await.success);
-    assert!(world.settle(&outbid).await.success);
-    world.assert_paid(2);
-}
-
-#[tokio::test]
 async fn a_node_that_has_not_seen_the_payment_land_yields_no_second_success() {
     let world = World::new(2).await;
     let payment = world.payment().await;
@@ -96,28 +71,76 @@ async fn a_node_that_has_not_seen_the_payment_land_yields_no_second_success() {
 async fn a_channel_that_was_used_elsewhere_recovers() {
     let world = World::new(1).await;
     assert!(world.settle(&world.payment().await).await.success);
-    let other = Facilitator::new(world.rpc.clone(), world.channels.clone()).unwrap();
+    let other = world.start_another(Settings::default()).await.unwrap();
     let elsewhere = request(&world.payment().await);
     let call = tokio::spawn(async move { other.settle(&elsewhere).await.unwrap() });
     assert!(world.finish(call).await.success);
 
-    let payment = world.payment().await;
-    let refusal = world.settle(&payment).await;
-    assert_unsettled(&refusal, reason::TRANSACTION_SUBMISSION_RETRYABLE, "TxBadSeq");
-    assert!(world.settle(&payment).await.success);
+    assert!(world.settle(&world.payment().await).await.success);
     world.assert_paid(3);
 }
 
 #[tokio::test]
-async fn a_node_of_another_network_is_an_outage_that_says_so() {
+async fn an_outbid_transaction_holds_its_channel_until_it_can_never_land_and_is_then_rebid() {
     let world = World::new(1).await;
-    let rpc = Rpc::new(world.devnet.rpc_url(), Network::Pubnet).unwrap();
-    let facilitator = Facilitator::new(rpc, world.channels.clone()).unwrap();
-    let transfer =
-        stellar_agent_chain::Transfer { asset: Network::Pubnet.usdc(), ..world.transfer() };
-    let mut request = request(&world.sign(world.authorize(transfer)).await);
-    request.payment_requirements.network = Network::Pubnet.to_string();
-    request.payment_payload.accepted.network = Network::Pubnet.to_string();
-    let outage = facilitator.verify(&request).await.unwrap_err();
-    assert!(Causes(&outage).to_string().contains("not stellar:pubnet"), "{outage:?}");
+    let outbid = world.start_settling(&world.payment().await);
+    world.devnet.wait_for_pending(1).await;
+    world.devnet.faults().fee_floor(5_000);
+    let next = world.start_settling(&world.payment().await);
+    world.wait_until(|status| status.queued == 1).await;
+    world.devnet.close_ledgers(2);
+    assert_eq!(world.facilitator.status().queued, 1);
+    world.assert_paid(0);
+
+    world.devnet.advance_time(Duration::from_secs(3600));
+    world.devnet.close_ledger();
+    assert!(world.finish(next).await.success);
+    assert!(world.finish(outbid).await.success);
+    world.assert_paid(2);
+}
+
+#[tokio::test]
+async fn a_lagging_node_delays_the_answers_and_frees_no_channel() {
+    let world = World::new(4).await;
+    world.devnet.close_ledgers(3);
+    let mut calls = Vec::new();
+    for _ in 0..4 {
+        calls.push(world.start_settling(&world.payment().await));
+    }
+    world.devnet.wait_for_pending(4).await;
+    world.devnet.faults().rpc_behind(2);
+    world.devnet.close_ledgers(2);
+    world.assert_paid(4);
+    let asked = world.devnet.rpc_requests();
+    world.wait_until(|_| world.devnet.rpc_requests() > asked + 1).await;
+    assert_eq!(world.facilitator.status().free_channels, 0);
+    world.devnet.close_ledger();
+    for call in calls {
+        assert!(call.await.unwrap().success);
+    }
+}
+
+#[tokio::test]
+async fn a_node_of_another_network_stops_the_start() {
+    let World { devnet, fee_payer, channels, .. } = World::new(1).await;
+    let rpc = Rpc::new(devnet.rpc_url(), Network::Pubnet).unwrap();
+    let error =
+        Facilitator::start(rpc, fee_payer, channels, Settings::default()).await.unwrap_err();
+    assert!(error.to_string().contains("not stellar:pubnet"), "{error}");
+}
+
+#[tokio::test]
+async fn a_payer_whose_node_is_ahead_of_ours_may_sign_for_the_whole_timeout() {
+    /// 300 s of the fastest ledgers, which is how a chain closed by hand is judged.
+    const TIMEOUT_LEDGERS: u32 = 6_000;
+    let world = World::new(1).await;
+    let payers_ledger = world.devnet.close_ledgers(5);
+    world.devnet.faults().rpc_behind(3);
+    for (beyond, is_valid) in [(0, true), (3, false)] {
+        let expiration_ledger = payers_ledger + TIMEOUT_LEDGERS + beyond;
+        let authorization =
+            Authorization { expiration_ledger, ..world.authorize(world.transfer()) };
+        let request = request(&world.sign(authorization).await);
+        assert_eq!(world.facilitator.verify(&request).await.unwrap().is_valid, is_valid);
+    }
 }

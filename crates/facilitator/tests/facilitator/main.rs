@@ -2,7 +2,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod faults;
+mod fees;
 mod http;
+mod load;
+mod restart;
 mod settle;
 mod support;
 mod verify;

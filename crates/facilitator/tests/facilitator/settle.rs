@@ -1,8 +1,8 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use stellar_agent_chain::{Keypair, Transfer, xdr};
-use stellar_agent_facilitator::{Facilitator, Settings, SetupError};
+use stellar_agent_chain::{Authorization, Keypair, Transfer, xdr};
+use stellar_agent_facilitator::{Facilitator, Settings, StartError};
 use stellar_agent_protocol::x402::{SettleResponse, reason};
 
 use crate::support::{
@@ -20,7 +20,9 @@ async fn a_settlement_moves_the_money_and_costs_the_buyer_no_fee() {
     assert_eq!(response, SettleResponse::settled(NETWORK, transfer.hash, transfer.from));
     world.assert_paid(1);
     assert_eq!(xlm(&world.buyer), buyer_before);
-    assert!(xlm(&world.channels[0]) < channel_before);
+    assert_eq!(xlm(&world.channels[0]), channel_before);
+    assert!(world.fees_paid() > 0);
+    assert_eq!(world.facilitator.status().spent_today, world.fees_paid());
 }
 
 #[tokio::test]
@@ -30,10 +32,10 @@ async fn the_payers_envelope_does_not_set_our_fee() {
     let greedy = encode(xdr::Transaction { fee: u32::MAX, ..payment.transaction().clone() });
     let hash = world.settle(&decode(&greedy)).await.transaction_hash().unwrap();
     let record = world.rpc.get_transaction(hash).await.unwrap().found.unwrap();
-    let xdr::TransactionEnvelope::Tx(sent) = record.envelope.decode().unwrap() else {
-        panic!("no fee bump was made");
+    let xdr::TransactionEnvelope::TxFeeBump(sent) = record.envelope.decode().unwrap() else {
+        panic!("fees are paid by fee bump");
     };
-    assert!(sent.tx.fee <= Settings::default().max_fee);
+    assert!(sent.tx.fee <= Settings::default().max_fee.into());
 }
 
 #[tokio::test]
@@ -43,7 +45,7 @@ async fn a_replay_is_refused_also_by_a_facilitator_that_never_saw_the_payment() 
     assert!(world.settle(&payment).await.success);
     world.assert_refused(&request(&payment), reason::SIMULATION_FAILED, "already spent").await;
 
-    world.facilitator = Facilitator::new(world.rpc.clone(), world.channels.clone()).unwrap();
+    world.facilitator = world.start_another(Settings::default()).await.unwrap();
     world.assert_refused(&request(&payment), reason::SIMULATION_FAILED, "already spent").await;
     world.assert_paid(1);
 }
@@ -51,8 +53,6 @@ async fn a_replay_is_refused_also_by_a_facilitator_that_never_saw_the_payment() 
 #[tokio::test]
 async fn concurrent_repeats_share_one_transaction_and_one_success() {
     let world = World::new(8).await;
-    let xlm = || world.channels.iter().map(|key| world.devnet.xlm_balance(key.account()));
-    let before: Vec<_> = xlm().collect();
     let payment = world.payment().await;
     // Different bytes are still the same payment.
     let copies = (100..120)
@@ -67,7 +67,9 @@ async fn concurrent_repeats_share_one_transaction_and_one_success() {
     }
     assert_eq!(successes, 1);
     world.assert_paid(1);
-    assert_eq!(xlm().zip(before).filter(|(after, before)| after != before).count(), 1);
+    let hash = world.devnet.transfers()[0].hash;
+    let record = world.rpc.get_transaction(hash).await.unwrap().found.unwrap();
+    assert_eq!(world.fees_paid(), record.result.decode().unwrap().fee_charged.unsigned_abs());
 }
 
 #[tokio::test]
@@ -138,7 +140,7 @@ async fn a_caller_who_leaves_cancels_a_waiting_payment_but_not_a_sent_one() {
 
 #[tokio::test]
 async fn a_payment_that_waits_too_long_is_refused_as_retryable() {
-    let settings = Settings { queue_timeout: Duration::from_millis(300), ..Settings::default() };
+    let settings = Settings { patience: Duration::from_millis(400), ..Settings::default() };
     let world = World::with_settings(1, settings).await;
     let (first, second) = (world.payment().await, world.payment().await);
     // On a busy machine even a free channel can take longer than that.
@@ -151,7 +153,10 @@ async fn a_payment_that_waits_too_long_is_refused_as_retryable() {
     };
     let refusal = world.start_settling(&second).await.unwrap();
     assert_unsettled(&refusal, reason::TRANSACTION_SUBMISSION_RETRYABLE, "nothing was sent");
-    assert!(world.finish(holding).await.success);
+    let pending = holding.await.unwrap();
+    assert_unsettled(&pending, reason::SETTLEMENT_PENDING, "may still land");
+    world.devnet.close_ledger();
+    while !world.settle(&first).await.success {}
     world.assert_paid(1);
 
     while !world.settle(&second).await.success {}
@@ -159,47 +164,60 @@ async fn a_payment_that_waits_too_long_is_refused_as_retryable() {
 }
 
 #[tokio::test]
-async fn funds_spent_twice_are_named_whether_the_second_payment_was_sent_or_waiting() {
-    for (channels, reason) in [(2, reason::TRANSACTION_FAILED), (1, reason::SIMULATION_FAILED)] {
-        let world = World::new(channels).await;
-        let everything = Transfer { amount: BUYERS_FUNDS, ..world.transfer() };
-        let mut calls = Vec::new();
-        for _ in 0..2 {
-            let payment = world.sign(world.authorize(everything)).await;
-            calls.push(world.start_settling(&payment));
-            world.wait_until_claimed(&payment).await;
-        }
-        world.devnet.wait_for_pending(channels).await;
-        world.devnet.close_ledger();
-        let mut responses = Vec::new();
-        for call in calls {
-            responses.push(call.await.unwrap());
-        }
-        responses.sort_by_key(|response| response.success);
-        assert_unsettled(&responses[0], reason, "balance is too low");
-        assert!(responses[1].success);
-        assert_eq!(world.devnet.usdc_balance(world.seller.account()), BUYERS_FUNDS);
-
-        // A failed transaction used its sequence number too.
-        world.devnet.fund(world.buyer.account(), BUYERS_FUNDS).await.unwrap();
-        for _ in 0..channels {
-            assert!(world.settle(&world.payment().await).await.success);
-        }
+async fn the_payment_that_expires_soonest_goes_first() {
+    let world = World::new(1).await;
+    let holding = world.start_settling(&world.payment().await);
+    world.devnet.wait_for_pending(1).await;
+    let mut calls = Vec::new();
+    for expiration_ledger in [40, 20, 30] {
+        let authorization =
+            Authorization { expiration_ledger, ..world.authorize(world.transfer()) };
+        calls.push(world.start_settling(&world.sign(authorization).await));
     }
+    world.wait_until(|status| (status.free_channels, status.queued) == (0, 3)).await;
+    for _ in 0..4 {
+        world.devnet.wait_for_pending(1).await;
+        world.devnet.close_ledger();
+    }
+    assert!(holding.await.unwrap().success);
+    let transfers = world.devnet.transfers();
+    for (call, place) in calls.into_iter().zip([3, 1, 2]) {
+        assert_eq!(call.await.unwrap().transaction_hash(), Some(transfers[place].hash));
+    }
+}
+
+#[tokio::test]
+async fn a_shutdown_refuses_what_waits_and_finishes_what_was_sent() {
+    let world = World::new(1).await;
+    let sent = world.start_settling(&world.payment().await);
+    world.devnet.wait_for_pending(1).await;
+    let waiting = world.start_settling(&world.payment().await);
+    world.wait_until(|status| status.queued == 1).await;
+    tokio::join!(world.facilitator.shutdown(), async {
+        let refusal = waiting.await.unwrap();
+        assert_unsettled(&refusal, reason::TRANSACTION_SUBMISSION_RETRYABLE, "shutting down");
+        world.devnet.close_ledger();
+    });
+    assert_eq!(world.facilitator.status().free_channels, 1);
+    assert!(sent.await.unwrap().success);
+    world.assert_paid(1);
 }
 
 #[tokio::test]
 async fn a_bad_set_up_is_named() {
     let mut world = World::new(1).await;
-    let (rpc, key) = (world.rpc.clone(), Keypair::random());
-    assert_eq!(Facilitator::new(rpc.clone(), []).unwrap_err(), SetupError::NoChannels);
-    let twice = Facilitator::new(rpc.clone(), [key.clone(), key.clone()]);
-    assert_eq!(twice.unwrap_err(), SetupError::RepeatedChannel(key.account()));
-    let low_bid = Settings { inclusion_fee: 99, ..Settings::default() };
-    let low_bid = Facilitator::with_settings(rpc.clone(), [key.clone()], low_bid);
-    assert!(matches!(low_bid, Err(SetupError::InclusionFee { bid: 99, .. })));
+    let (rpc, payer, key) = (world.rpc.clone(), world.fee_payer.clone(), Keypair::random());
+    let start = |payer: &Keypair, channels| {
+        Facilitator::start(rpc.clone(), payer.clone(), channels, Settings::default())
+    };
+    assert!(matches!(start(&payer, vec![]).await, Err(StartError::NoChannels)));
+    let twice = start(&payer, vec![key.clone(), key.clone()]).await;
+    assert!(matches!(twice, Err(StartError::RepeatedChannel(it)) if it == key.account()));
+    assert!(matches!(start(&key, vec![payer.clone()]).await, Err(StartError::NoFeePayer(_))));
+    let low_cap = world.start_another(Settings { max_fee: 99, ..Settings::default() }).await;
+    assert!(low_cap.unwrap_err().to_string().contains("fee cap"));
 
-    world.facilitator = Facilitator::new(rpc, [key.clone()]).unwrap();
+    world.facilitator = start(&payer, vec![key.clone()]).await.unwrap();
     let response = world.settle(&world.payment().await).await;
     assert_unsettled(&response, reason::SIGNER_SELECTION_FAILED, &key.account().to_string());
 }

@@ -2,8 +2,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use stellar_agent_chain::xdr::{self, WriteXdr};
 use stellar_agent_chain::{Authorization, Keypair, Rpc, SignedPayment, Transfer, sign_payment};
-use stellar_agent_devnet::Devnet;
-use stellar_agent_facilitator::{Facilitator, Settings};
+use stellar_agent_devnet::{Devnet, DevnetBuilder};
+use stellar_agent_facilitator::{Facilitator, Settings, StartError, Status};
 use stellar_agent_protocol::x402::{
     ExactTerms, FacilitatorRequest, PaymentPayload, PaymentRequirements, SettleResponse, reason,
 };
@@ -19,6 +19,7 @@ pub struct World {
     pub devnet: Devnet,
     pub rpc: Rpc,
     pub facilitator: Facilitator,
+    pub fee_payer: Keypair,
     pub channels: Vec<Keypair>,
     pub buyer: Keypair,
     pub seller: Keypair,
@@ -30,18 +31,55 @@ impl World {
     }
 
     pub async fn with_settings(channels: usize, settings: Settings) -> Self {
-        let devnet = Devnet::builder().manual_ledgers().channels(0).start().await.unwrap();
+        Self::on(Devnet::builder().manual_ledgers(), channels, settings).await
+    }
+
+    pub async fn on(devnet: DevnetBuilder, channels: usize, settings: Settings) -> Self {
+        let devnet = devnet.channels(0).start().await.unwrap();
         let (buyer, seller) = (Keypair::random(), Keypair::random());
         devnet.fund(buyer.account(), BUYERS_FUNDS).await.unwrap();
         devnet.fund(seller.account(), Amount::ZERO).await.unwrap();
         let channels: Vec<_> = (0..channels).map(|_| Keypair::random()).collect();
-        for channel in &channels {
-            devnet.create_account(channel.account()).await.unwrap();
+        let fee_payer = Keypair::random();
+        for key in channels.iter().chain([&fee_payer]) {
+            devnet.create_account(key.account()).await.unwrap();
         }
         let rpc = Rpc::new(devnet.rpc_url(), NETWORK).unwrap();
         let facilitator =
-            Facilitator::with_settings(rpc.clone(), channels.clone(), settings).unwrap();
-        Self { devnet, rpc, facilitator, channels, buyer, seller }
+            Facilitator::start(rpc.clone(), fee_payer.clone(), channels.clone(), settings)
+                .await
+                .unwrap();
+        Self { devnet, rpc, facilitator, fee_payer, channels, buyer, seller }
+    }
+
+    /// Another facilitator with the same accounts.
+    pub async fn start_another(&self, settings: Settings) -> Result<Facilitator, StartError> {
+        Facilitator::start(
+            self.rpc.clone(),
+            self.fee_payer.clone(),
+            self.channels.clone(),
+            settings,
+        )
+        .await
+    }
+
+    /// Stops the facilitator with no chance to finish anything, and starts one with `settings`.
+    pub async fn crash_and_restart(&mut self, settings: Settings) {
+        // The stand-in makes the first let go of its store.
+        self.facilitator = self.start_another(Settings::default()).await.unwrap();
+        self.facilitator = self.start_another(settings).await.unwrap();
+    }
+
+    /// The stroops that the fee payer has spent.
+    pub fn fees_paid(&self) -> u64 {
+        let xlm = |key: &Keypair| self.devnet.xlm_balance(key.account()).unwrap();
+        (xlm(&self.channels[0]) - xlm(&self.fee_payer)).try_into().unwrap()
+    }
+
+    pub async fn wait_until(&self, holds: impl Fn(Status) -> bool) {
+        while !holds(self.facilitator.status()) {
+            tokio::task::yield_now().await;
+        }
     }
 
     pub fn transfer(&self) -> Transfer {
