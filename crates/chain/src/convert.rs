@@ -1,7 +1,7 @@
 //! Between the protocol's types and XDR.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use stellar_agent_protocol::{AccountId, Address, Network};
+use stellar_agent_protocol::{AccountId, Address, Digest, Network};
 
 use crate::xdr::{self, Limits, ReadXdr, ScAddress, ScVal, WriteXdr};
 
@@ -49,6 +49,15 @@ pub fn underlying_account(account: &xdr::MuxedAccount) -> AccountId {
 /// The network's USDC as classic operations name it.
 pub fn usdc_asset(network: Network) -> xdr::Asset {
     xdr::Asset::CreditAlphanum4(usdc_code(network))
+}
+
+/// The address of the Stellar asset contract for `asset`, whether or not it is deployed.
+pub fn asset_contract(network: Network, asset: xdr::Asset) -> Address {
+    let preimage = xdr::HashIdPreimage::ContractId(xdr::HashIdPreimageContractId {
+        network_id: xdr::Hash(network.id()),
+        contract_id_preimage: xdr::ContractIdPreimage::Asset(asset),
+    });
+    Address::Contract(Digest::of(to_bytes(&preimage)).0)
 }
 
 pub(crate) fn usdc_code(network: Network) -> xdr::AlphaNum4 {

@@ -32,6 +32,7 @@ mod budget;
 mod channels;
 mod checks;
 mod claims;
+mod effects;
 mod engine;
 mod facilitator;
 mod fees;

@@ -138,6 +138,8 @@ pub(crate) enum EventProblem {
     WrongTo,
     #[error("the call transfers another amount")]
     WrongAmount,
+    #[error("the call changes a balance besides the payer's and the payee's of this asset")]
+    OtherBalance,
 }
 
 impl Refusal {
@@ -163,7 +165,9 @@ impl Refusal {
             Self::Events(EventProblem::NotTransfer) => reason::EVENT_NOT_TRANSFER,
             Self::Events(EventProblem::WrongAsset) => reason::EVENT_WRONG_ASSET,
             Self::Events(EventProblem::NoTransfer) => reason::NO_TRANSFER_EVENTS,
-            Self::Events(EventProblem::SeveralTransfers) => reason::MULTIPLE_TRANSFERS,
+            Self::Events(EventProblem::SeveralTransfers | EventProblem::OtherBalance) => {
+                reason::MULTIPLE_TRANSFERS
+            }
             Self::Events(EventProblem::WrongFrom) => reason::EVENT_WRONG_FROM,
             Self::Events(EventProblem::WrongTo) => reason::EVENT_WRONG_TO,
             Self::Events(EventProblem::WrongAmount) => reason::EVENT_WRONG_AMOUNT,

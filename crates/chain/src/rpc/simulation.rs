@@ -98,7 +98,9 @@ impl SimulationFailure {
             Some(13) => "the payer or the payee has no trustline for the asset",
             _ if self.is_replay() => "the payment's nonce is already spent",
             _ if has("Error(Auth, InvalidInput)") => "the payment's signature has expired",
-            _ if has("Error(Auth, InvalidAction)") => "the payer did not sign this transfer",
+            _ if has("Error(Auth, InvalidAction)") => {
+                "the payer did not sign this transfer, or its policy refuses it"
+            }
             _ => return None,
         })
     }

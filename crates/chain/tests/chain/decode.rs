@@ -164,5 +164,8 @@ async fn a_made_payment_declares_its_fee_and_a_doomed_one_says_why() {
     assert!(matches!(by_another, Err(MakePaymentError::WrongSigner { .. })));
     let elsewhere = sign_payment(Network::Pubnet, &world.payer, &world.authorization(3)).await;
     let failure = elsewhere.unwrap().simulate(&world.rpc).await.unwrap().unwrap_err();
-    assert_eq!(failure.transfer_problem(), Some("the payer did not sign this transfer"));
+    assert_eq!(
+        failure.transfer_problem(),
+        Some("the payer did not sign this transfer, or its policy refuses it")
+    );
 }

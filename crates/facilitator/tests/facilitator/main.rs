@@ -1,6 +1,7 @@
 //! The facilitator on a devnet, with really signed payments and ledgers closed by hand.
 #![allow(clippy::unwrap_used)]
 
+mod contract_accounts;
 mod faults;
 mod fees;
 mod http;
