@@ -1,10 +1,12 @@
 //! The project's benchmarks. `bench/README.md` describes their method.
 
+mod facilitator;
 mod http;
 mod load;
 mod machine;
 mod programs;
 mod seller;
+mod target;
 
 use std::process::ExitCode;
 
@@ -17,7 +19,9 @@ const EXAMPLES: &str = "\
 Examples:
   stellar-agent-bench seller
   stellar-agent-bench seller --sellers ours,x402-axum --scenarios paid --rounds 3
-  stellar-agent-bench seller --sellers ours --rounds 1 --seconds 30 --paid-service ./paid-service";
+  stellar-agent-bench seller --sellers ours --rounds 1 --seconds 30 --paid-service ./paid-service
+  stellar-agent-bench facilitator
+  stellar-agent-bench facilitator --loads burst --facilitator ./stellar-facilitator --json";
 
 /// Measures this project beside its peers, on loopback. Needs Linux.
 #[derive(Parser)]
@@ -25,6 +29,8 @@ Examples:
 enum Command {
     /// 402 answers, paid calls and memory of provider-kit, @x402/hono and x402-axum
     Seller(seller::Options),
+    /// Payments per ledger, RPC requests and answer delay of stellar-facilitator and @x402/stellar
+    Facilitator(facilitator::Options),
     #[command(flatten)]
     Child(Child),
 }
@@ -43,6 +49,7 @@ fn main() -> ExitCode {
 fn run(command: Command) -> Result<()> {
     match command {
         Command::Seller(options) => measure(seller::run(options)),
+        Command::Facilitator(options) => measure(facilitator::run(options)),
         Command::Child(Child::QueueSeller(options)) => {
             runtime::Runtime::new()?.block_on(seller::queue::serve(options))
         }
@@ -53,7 +60,9 @@ fn run(command: Command) -> Result<()> {
 /// drops it, and so kills its children and removes its files.
 fn measure(benchmark: impl Future<Output = Result<()>>) -> Result<()> {
     if cfg!(debug_assertions) {
-        eprintln!("warning: this is a debug build, so its figures mean little; use --release");
+        eprintln!(
+            "warning: this is a debug build, so what the processor bounds means little; use --release"
+        );
     }
     runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         tokio::select! {

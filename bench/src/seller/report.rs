@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::Serialize;
 
 use super::{CONNECTIONS, Options, round::Sample, sellers::Seller};
+use crate::target::Target;
 
 /// Each seller's samples, in the order of the rounds.
 pub type Samples = BTreeMap<Seller, Vec<Sample>>;
@@ -15,13 +16,6 @@ enum Figure {
     UnpaidPerSecond,
     PaidPerSecond,
     PeakMemoryMib,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "camelCase")]
-enum Target {
-    AtLeast(f64),
-    AtMost(f64),
 }
 
 /// A figure of one seller, divided by that of another.
@@ -134,10 +128,7 @@ fn ratios(samples: &Samples) -> Vec<Ratio> {
     let ratio = |(figure, of, to, target): (Figure, _, _, Option<Target>)| {
         let rounds = samples.get(&of)?.iter().zip(samples.get(&to)?);
         let spread = Spread::of(rounds.filter_map(|(a, b)| Some(figure.of(a)? / figure.of(b)?)))?;
-        let met = target.map(|target| match target {
-            Target::AtLeast(bound) => spread.median >= bound,
-            Target::AtMost(bound) => spread.median <= bound,
-        });
+        let met = target.map(|target| target.is_met_by(spread.median));
         Some(Ratio { figure, of, to, spread, target, met })
     };
     RATIOS.into_iter().filter_map(ratio).collect()
@@ -172,11 +163,7 @@ impl fmt::Display for Report<'_> {
                 Figure::PaidPerSecond => "Paid calls/s",
                 Figure::PeakMemoryMib => "Peak memory",
             };
-            let target = match ratio.target {
-                Some(Target::AtLeast(bound)) => format!("≥ {bound}"),
-                Some(Target::AtMost(bound)) => format!("≤ {bound:.3}"),
-                None => String::new(),
-            };
+            let target = ratio.target.map_or(String::new(), |target| target.to_string());
             let met = ratio.met.map_or("", |met| if met { "yes" } else { "**no**" });
             let (of, to) = (ratio.of.label(options), ratio.to.label(options));
             let Spread { median, lowest, highest } = ratio.spread;
