@@ -5,7 +5,8 @@
 //! settled at most once, which is what stock sellers rely on against replay.
 //!
 //! The [router](Facilitator::router) authenticates nobody and spends the fee payer's XLM on fees:
-//! keep it on a private address, or put a layer in front of it.
+//! keep it on a private address, or use [`Facilitator::router_with`] and [`ApiKeys`]. The
+//! [`provision`] module makes the channels from the fee payer's key.
 //!
 //! ```
 //! use stellar_agent_chain::{Keypair, Rpc};
@@ -28,6 +29,7 @@
 //! # }
 //! ```
 
+mod access;
 mod budget;
 mod channels;
 mod checks;
@@ -39,6 +41,7 @@ mod fees;
 mod flight;
 mod funds;
 mod http;
+pub mod provision;
 mod refusal;
 mod settings;
 mod settle;
@@ -47,6 +50,7 @@ pub mod store;
 mod verify;
 mod watcher;
 
+pub use crate::access::{Access, ApiKeys, InvalidApiKeys};
 pub use crate::facilitator::Facilitator;
 pub use crate::refusal::Outage;
 pub use crate::settings::{Settings, StartError};

@@ -56,7 +56,8 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub(crate) fn check(&self) -> Result<(), StartError> {
+    /// Fails if a setting is out of range, as a start would.
+    pub fn check(&self) -> Result<(), StartError> {
         let is_wait = |wait: Duration| !wait.is_zero() && wait <= LONGEST_WAIT;
         let requirements = [
             (self.max_fee > LOWEST_FEE, "the fee cap must be over 200 stroops"),
