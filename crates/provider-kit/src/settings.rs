@@ -82,7 +82,7 @@ impl Settings {
         self
     }
 
-    /// The Stellar RPC through which payments are confirmed.
+    /// The Stellar RPC through which payments are confirmed. Several, separated by commas, fail over.
     pub fn rpc_url(self, url: impl Into<String>) -> Self {
         Self { rpc_url: Some(url.into()), ..self }
     }

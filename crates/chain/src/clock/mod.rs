@@ -116,6 +116,12 @@ impl Shared {
                 false
             }
         });
+        self.pace.send_if_modified(|pace| {
+            if history.is_ok() && pace.gives_up_on_node(Instant::now()) {
+                self.rpc.leave_stalled_node();
+            }
+            false
+        });
         history.map(drop)
     }
 }

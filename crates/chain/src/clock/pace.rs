@@ -32,6 +32,8 @@ const BRISK_POLL: Duration = Duration::from_millis(250);
 
 /// A node that fails counts as gone after three ledgers, but no sooner than this.
 const STALE_AFTER_FAILING: Duration = Duration::from_secs(2);
+/// A node that answers but misses this many ledgers has stopped following the chain.
+const STALLED_AFTER_LEDGERS: u32 = 4;
 /// A node that hangs counts as gone after this, the lag at which nodes call themselves unhealthy.
 const STALE_AFTER_SILENCE: Duration = Duration::from_secs(30);
 
@@ -54,6 +56,8 @@ pub(super) struct Pace {
     polled: Instant,
     answered: Instant,
     failures: u32,
+    /// When the node in use last showed a new ledger, or came into use.
+    progressed: Instant,
 }
 
 impl Pace {
@@ -67,6 +71,7 @@ impl Pace {
             polled: now,
             answered: now,
             failures: 0,
+            progressed: now,
         };
         pace.latest.interval = pace.measure();
         // The ledger may be about to be followed.
@@ -96,6 +101,7 @@ impl Pace {
             }
             self.sightings.push_back(Sighting { sequence, closed_at, seen: now });
             self.closed_after = self.answered;
+            self.progressed = now;
             self.latest.sequence = sequence;
             self.latest.closed_at = closed_at.max(self.latest.closed_at);
             self.latest.interval = self.measure();
@@ -107,6 +113,17 @@ impl Pace {
     pub(super) fn failed(&mut self, now: Instant) {
         self.polled = now;
         self.failures = self.failures.saturating_add(1);
+    }
+
+    /// Whether the node has shown no new ledger for so long that another should be tried. It says
+    /// so once, and then gives the next node as long.
+    pub(super) fn gives_up_on_node(&mut self, now: Instant) -> bool {
+        let patience = (self.latest.interval * STALLED_AFTER_LEDGERS).max(STALE_AFTER_FAILING);
+        let is_stalled = now.saturating_duration_since(self.progressed) > patience;
+        if is_stalled {
+            self.progressed = now;
+        }
+        is_stalled
     }
 
     pub(super) fn is_stale(&self, now: Instant) -> bool {

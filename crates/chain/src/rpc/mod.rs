@@ -105,7 +105,12 @@ impl Rpc {
         method: &'static str,
         params: Option<Value>,
     ) -> Result<T, RpcError> {
-        self.0.call(method, params).await
+        self.0.call(method, params, Ok).await
+    }
+
+    /// Turns to the next endpoint, if there is another.
+    pub(crate) fn leave_stalled_node(&self) {
+        self.0.leave_stalled_node();
     }
 }
 

@@ -90,11 +90,13 @@ impl Nodes {
         }
     }
 
-    /// Asks the node in use and, if that one is unwell, each of the others once.
+    /// Asks the node in use and, if that one is unwell, each of the others once. `vet` finds a
+    /// node's own trouble in an answer that looks well.
     pub async fn call<T: DeserializeOwned>(
         &self,
         method: &'static str,
         params: Option<Value>,
+        vet: fn(T) -> Result<T, RpcError>,
     ) -> Result<T, RpcError> {
         let body = request_body(method, params);
         let first = self.in_use.load(Relaxed);
@@ -104,13 +106,13 @@ impl Nodes {
             if !node.serves_network.load(Relaxed)
                 && let Err(error) = self.check(node).await
             {
-                self.leave(index, &error);
+                self.leave(index, &Causes(&error));
                 failures.push(error);
                 continue;
             }
-            match self.ask(node, method, body.clone()).await {
+            match self.ask(node, method, body.clone()).await.and_then(vet) {
                 Err(error) if concerns_the_node(&error) => {
-                    self.leave(index, &error);
+                    self.leave(index, &Causes(&error));
                     // The next node's refusal would hide that this copy may be on its way.
                     if method == SEND_TRANSACTION && !error.never_sent() {
                         return Err(error);
@@ -125,12 +127,16 @@ impl Nodes {
         Err(failures.swap_remove(outage.unwrap_or(0)))
     }
 
+    pub fn leave_stalled_node(&self) {
+        self.leave(self.in_use.load(Relaxed), &"it shows no new ledger");
+    }
+
     /// Moves on from the node at `index`, unless another call already has.
-    fn leave(&self, index: usize, error: &RpcError) {
+    fn leave(&self, index: usize, why: &dyn fmt::Display) {
         let next = (index + 1) % self.all.len();
         if next != index && self.in_use.compare_exchange(index, next, Relaxed, Relaxed).is_ok() {
             let (from, to) = (&self.all[index], &self.all[next]);
-            tracing::warn!(?from, ?to, error = %Causes(error), "changing RPC node");
+            tracing::warn!(?from, ?to, %why, "changing RPC node");
         }
     }
 

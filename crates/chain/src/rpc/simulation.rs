@@ -129,6 +129,30 @@ struct Answer {
     state_changes: Vec<StateChange>,
 }
 
+impl Answer {
+    /// stellar-rpc reports its own overload and database errors where it reports the call's.
+    fn unless_node_failed(self) -> Result<Self, RpcError> {
+        const INTERNAL_ERROR: i64 = -32603;
+        const SIGNS: [&str; 5] = [
+            "preflight queue",
+            "preflight worker pool",
+            "read transaction",
+            "database",
+            "context ",
+        ];
+        // A host error's event log can quote a contract's own words.
+        let own = self.error.as_deref().filter(|error| !error.contains("HostError"));
+        match own.filter(|error| SIGNS.iter().any(|sign| error.contains(sign))) {
+            Some(error) => Err(RpcError::Refused {
+                method: METHOD,
+                code: INTERNAL_ERROR,
+                message: excerpt(error),
+            }),
+            None => Ok(self),
+        }
+    }
+}
+
 #[serde_as]
 #[derive(Deserialize)]
 struct StateChange {
@@ -155,7 +179,7 @@ impl Rpc {
     ) -> Result<Result<Simulation, SimulationFailure>, RpcError> {
         let envelope = crate::transaction::unsigned(transaction.clone());
         let params = json!({"transaction": to_base64(&envelope), "authMode": mode});
-        let answer: Answer = self.call(METHOD, Some(params)).await?;
+        let answer = self.0.call(METHOD, Some(params), Answer::unless_node_failed).await?;
         let latest_ledger = answer.latest_ledger;
         if let Some(error) = answer.error.filter(|error| !error.is_empty()) {
             return Ok(Err(SimulationFailure { latest_ledger, error: excerpt(&error) }));
@@ -178,5 +202,23 @@ impl Rpc {
             entries_before: answer.state_changes.into_iter().filter_map(|it| it.before).collect(),
             restoration: answer.restore_preamble,
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_overloaded_node_is_an_outage_and_not_a_failed_call() {
+        let is_outage = |error: &str| {
+            let answer: Answer =
+                serde_json::from_value(json!({"latestLedger": 1, "error": error})).unwrap();
+            answer.unless_node_failed().is_err_and(|error| error.is_outage())
+        };
+        assert!(is_outage("preflight queue full"));
+        assert!(is_outage("database is locked"));
+        assert!(!is_outage("HostError: Error(Contract, #10)\n\"preflight queue full\""));
+        assert!(!is_outage("Transaction contains more than one operation"));
     }
 }

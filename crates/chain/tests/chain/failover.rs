@@ -1,7 +1,7 @@
 //! Separate devnets stand for the nodes, so that an answer shows which one gave it.
 
 use stellar_agent_chain::rpc::{SendStatus, Start};
-use stellar_agent_chain::{Rpc, RpcError, SignedTransaction, operation, xdr};
+use stellar_agent_chain::{LedgerClock, Rpc, RpcError, SignedTransaction, operation, xdr};
 use stellar_agent_devnet::Devnet;
 use stellar_agent_protocol::Network;
 use tokio::net::TcpSocket;
@@ -88,4 +88,11 @@ async fn a_node_that_takes_no_connections_is_passed_over_and_its_key_is_not_show
     world.devnet.faults().rpc_down(false);
     let sent = rpc.send_transaction(transaction.envelope()).await.unwrap();
     assert_eq!(sent.status, SendStatus::Pending);
+}
+
+#[tokio::test]
+async fn the_clock_leaves_a_node_that_answers_but_shows_no_new_ledger() {
+    let (frozen, live) = (node(NETWORK, 30).await, node(NETWORK, 35).await);
+    let clock = LedgerClock::start(connect([&frozen, &live]).await.unwrap()).await.unwrap();
+    assert_eq!(clock.wait_for(31).await.sequence, 35);
 }

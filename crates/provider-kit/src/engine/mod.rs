@@ -96,7 +96,7 @@ impl Engine {
         let facilitator_url =
             settings.facilitator_url.as_deref().or(network.default_facilitator_url());
         let facilitator_url = required(facilitator_url, "facilitator", "FACILITATOR_URL", network)?;
-        let rpc = Rpc::connect(rpc_url, network).await?;
+        let rpc = Rpc::connect_all(rpc_url.split(',').map(str::trim), network).await?;
         let facilitator =
             Facilitator::connect(facilitator_url, &settings.facilitator_headers, network).await?;
 
