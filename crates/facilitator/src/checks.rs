@@ -53,6 +53,7 @@ impl Offer {
         &self,
         simulation: &Simulation,
         clock: LedgerTime,
+        extra_expiry_ledgers: u32,
     ) -> Result<(), Refusal> {
         let authorization = self.payment.authorization();
         require(simulation.restoration.is_none(), Refusal::NeedsRestoring)?;
@@ -64,7 +65,9 @@ impl Offer {
         let signed = authorization.expiration_ledger;
         // In its last ledger a payment still simulates, but that ledger has closed.
         require(signed > now.sequence, Refusal::Expired(signed))?;
-        let bound = now.furthest_expiry(self.terms.max_timeout_seconds);
+        let bound = now
+            .furthest_expiry(self.terms.max_timeout_seconds)
+            .saturating_add(extra_expiry_ledgers);
         require(signed <= bound, Refusal::ExpiresTooLate { signed, bound })
     }
 }

@@ -60,6 +60,13 @@ impl Claims {
         self.0.lock().len()
     }
 
+    /// How far this very payment has come, if it is under way. Asking does not make one a caller.
+    pub fn progress(&self, identity: &Identity) -> Option<Progress> {
+        let table = self.0.lock();
+        let claim = table.get(&identity.key()).filter(|claim| claim.call == identity.call)?;
+        Some(claim.progress.borrow().clone())
+    }
+
     /// Joins the settlement of this payment, if there is one.
     pub fn join(&self, identity: &Identity) -> Result<Option<Ticket>, Refusal> {
         self.0.lock().get(&identity.key()).map(|claim| self.ticket(claim, identity)).transpose()

@@ -1,15 +1,12 @@
 //! What all settlements share: its start, its upkeep and its status.
 
 use std::collections::HashMap;
-use std::num::NonZero;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
 use stellar_agent_chain::{Keypair, LedgerClock, Rpc};
 use stellar_agent_database::DatabaseError;
-use stellar_agent_protocol::Address;
 use stellar_agent_transport::Causes;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -17,10 +14,12 @@ use tokio_util::task::TaskTracker;
 
 use crate::budget::{Budget, today};
 use crate::channels::Channels;
+use crate::checks::require;
 use crate::claims::{Claims, Identity};
 use crate::flight::Flight;
-use crate::funds::Funds;
-use crate::refusal::Refusal;
+use crate::funds::{Funds, Waiters};
+use crate::rates::PayerRates;
+use crate::refusal::Failure;
 use crate::status::Vitals;
 use crate::store::{Store, Unfinished};
 use crate::verify::{Node, Verified};
@@ -31,6 +30,10 @@ use crate::{Problem, Settings, StartError, Status, settle};
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(30);
 /// The stroops that any account must keep: two base reserves.
 const ACCOUNT_RESERVE: i64 = 10_000_000;
+/// The stroops that a plain transfer takes. It stands in until a payment has been priced.
+const TYPICAL_FEE: u32 = 35_000;
+/// How far a node may be behind the store and still be on its chain: ten minutes of ledgers.
+const MAX_NODE_LAG_LEDGERS: u32 = 120;
 
 pub(crate) struct Engine {
     pub settings: Settings,
@@ -44,7 +47,9 @@ pub(crate) struct Engine {
     pub budget: Mutex<Budget>,
     pub funds: Mutex<Funds>,
     pub vitals: Mutex<Vitals>,
-    rates: Option<DefaultKeyedRateLimiter<Address>>,
+    pub rates: Mutex<PayerRates>,
+    /// Payments that wait for their payer's others.
+    pub waiters: Waiters,
     /// Once cancelled, no new transaction is made.
     pub closing: CancellationToken,
     /// Ends every task.
@@ -64,15 +69,22 @@ impl Engine {
         let store = Store::open(&settings.store, rpc.network()).await?;
         rpc.check_network().await?;
         let account = rpc.account(fee_payer.account()).await?;
-        let fee_balance = account.ok_or(StartError::NoFeePayer(fee_payer.account()))?.balance;
+        let account = account.ok_or(StartError::NoFeePayer(fee_payer.account()))?;
+        let (fee_balance, chain) = (account.balance, account.latest_ledger);
         let (day, unfinished) = (today(), store.unfinished().await?);
+        let stored = unfinished.iter().map(|it| it.since_ledger).max().unwrap_or(0);
+        require(
+            stored.saturating_sub(chain) <= MAX_NODE_LAG_LEDGERS,
+            StartError::StoreAhead { stored, chain },
+        )?;
         let budget = Budget::new(settings.daily_budget, day, store.fees_paid(day).await?);
-        let rate = settings.payer_rate_limit.and_then(NonZero::new);
+        let rates = PayerRates::new(settings.payer_rate_limit);
+        let node = Node::new(rpc, settings.extra_expiry_ledgers);
 
         let engine = Arc::new(Self {
             settings,
             fee_payer,
-            node: Node::new(rpc),
+            node,
             store,
             channels,
             claims: Claims::default(),
@@ -81,7 +93,8 @@ impl Engine {
             budget: Mutex::new(budget),
             funds: Mutex::default(),
             vitals: Mutex::new(Vitals { fee_balance, ..Vitals::default() }),
-            rates: rate.map(|rate| RateLimiter::keyed(Quota::per_minute(rate))),
+            rates: Mutex::new(rates),
+            waiters: Waiters::default(),
             closing: CancellationToken::new(),
             stop: CancellationToken::new(),
             settlements: TaskTracker::new(),
@@ -130,7 +143,7 @@ impl Engine {
             if let Some(clock) = self.node.running_clock() {
                 self.funds.lock().prune(clock.latest().sequence);
             }
-            self.rates.iter().for_each(|rates| rates.retain_recent());
+            self.rates.lock().prune(Instant::now());
             let pruned = self.stored(self.store.prune(today()).await);
             self.vitals.lock().is_store_failing = pruned.is_err();
             self.publish();
@@ -145,18 +158,19 @@ impl Engine {
         })
     }
 
-    /// Counts one settlement against the payer, who must be known to have signed it.
-    pub fn check_rate(&self, payer: Address) -> Result<(), Refusal> {
-        match self.rates.as_ref().zip(self.settings.payer_rate_limit) {
-            Some((rates, limit)) => rates.check_key(&payer).or(Err(Refusal::RateLimited(limit))),
-            None => Ok(()),
-        }
+    /// Whether the budget and the fee payer's balance have room for a payment that may cost `fee`.
+    pub fn can_afford(&self, fee: u64) -> Result<(), Failure> {
+        self.vitals.lock().latest_fee = Some(fee);
+        self.budget.lock().allows(fee, today())?;
+        let spendable = self.vitals.lock().fee_balance.saturating_sub(ACCOUNT_RESERVE);
+        require(spendable.saturating_sub_unsigned(fee) >= 0, Failure::FEE_BALANCE_LOW)
     }
 
     pub fn status(&self) -> Status {
         let Settings { max_fee, daily_budget, .. } = self.settings;
         let (vitals, (free_channels, queued)) = (*self.vitals.lock(), self.channels.census());
         let spent_today = self.budget.lock().spent(today());
+        let fee = vitals.latest_fee.unwrap_or(TYPICAL_FEE.min(max_fee).into());
         let is_rpc_down =
             self.node.running_clock().map_or(vitals.is_rpc_failing, LedgerClock::is_stale);
         let problems = [
@@ -164,12 +178,12 @@ impl Engine {
             (vitals.is_store_failing, Problem::StoreFailing),
             (is_rpc_down, Problem::RpcDown),
             (vitals.fee_balance < ACCOUNT_RESERVE + i64::from(max_fee), Problem::FeeBalanceLow),
-            (daily_budget.saturating_sub(spent_today) < max_fee.into(), Problem::BudgetSpent),
+            (daily_budget.saturating_sub(spent_today) < fee, Problem::BudgetSpent),
         ];
         Status {
             channels: self.channels.accounts().len(),
             free_channels,
-            queued,
+            queued: queued + self.waiters.count(),
             fee_balance: vitals.fee_balance,
             spent_today,
             daily_budget,

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metrics::counter;
-use stellar_agent_chain::{Keypair, Rpc};
+use stellar_agent_chain::{Keypair, Outcome, Rpc};
 use stellar_agent_protocol::x402::{
     FacilitatorRequest, SettleResponse, Supported, SupportedKind, VerifyResponse,
 };
@@ -11,13 +11,12 @@ use stellar_agent_protocol::{Address, Digest, Network};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::DropGuard;
 
-use crate::budget::today;
 use crate::checks::Offer;
-use crate::claims::{Deadlines, Identity, Ticket};
+use crate::claims::{Deadlines, Identity, Progress, Ticket};
 use crate::engine::Engine;
 use crate::refusal::{Failure, Refusal};
 use crate::settle::Settlement;
-use crate::store::Record;
+use crate::store::{Record, Standing};
 use crate::{Outage, Settings, StartError, Status};
 
 /// Settlements under way at once. More than the whole network takes while a caller waits.
@@ -131,14 +130,30 @@ impl Facilitator {
 
     async fn verify_offer(&self, offer: &Offer) -> Result<VerifyResponse, Failure> {
         let (engine, identity) = (&*self.engine, self.check(offer)?);
-        let simulation = engine.node.simulate(offer).await?;
-        // A lagging node would pass a payment that we saw land.
+        let simulation = engine.node.simulate(offer).await;
+        let progress = engine.claims.progress(&identity);
+        // Sellers verify before they settle, so a payment that is owed its success must pass.
         if let Some(record) = engine.stored(engine.store.find(&identity).await)? {
+            let record = self.review(&identity, record).await?;
+            if record.call == identity.call && record.standing == Standing::Owed {
+                return Ok(VerifyResponse::valid(offer.payer()));
+            }
+            // A lagging node would pass a payment that we saw land.
             return Err(Refusal::AlreadySettled(record.transaction).into());
         }
+        // Ours may have spent the nonce in a ledger that the watcher has yet to read.
+        if let (Err(Failure::Refused(_)), Some(Progress::Sent(hash))) = (&simulation, &progress)
+            && engine.node.rpc.get_transaction(*hash).await?.found.is_some_and(|it| it.succeeded)
+        {
+            return Ok(VerifyResponse::valid(offer.payer()));
+        }
+        let simulation = simulation?;
         let price = engine.node.price(&simulation, 0, engine.settings.max_fee).await?;
         // The seller should not start work that we will not settle, nor blame the payment.
-        engine.budget.lock().allows(price.max_fee, today())?;
+        engine.can_afford(price.max_fee)?;
+        if progress.is_none() {
+            engine.rates.lock().allows(identity.payer, Instant::now().into_std())?;
+        }
         engine.verified.insert(identity.call);
         Ok(VerifyResponse::valid(offer.payer()))
     }
@@ -155,7 +170,7 @@ impl Facilitator {
             None => self.open(offer, &identity).await?,
         };
         let record = match source {
-            Source::Ended(record) => record,
+            Source::Ended(record) => self.review(&identity, record).await?,
             Source::Running(ticket) => {
                 let transaction = ticket.recorded(deadlines).await?;
                 let record = engine.stored(engine.store.find(&identity).await);
@@ -197,11 +212,32 @@ impl Facilitator {
         Ok(Source::Running(ticket))
     }
 
+    /// Looks again for a transaction whose outcome was unknown: the node may remember more now.
+    async fn review(&self, identity: &Identity, record: Record) -> Result<Record, Refusal> {
+        if record.standing != Standing::Unknown || record.call != identity.call {
+            return Ok(record);
+        }
+        let (engine, transaction) = (&*self.engine, record.transaction);
+        // Whatever goes wrong here, the outcome is still unknown, which an outage would deny.
+        let found = engine.node.rpc.get_transaction(transaction).await.ok().and_then(|it| it.found);
+        let reviewed = match found.map(|found| Outcome::recorded(self.network(), found)) {
+            Some(Ok(Outcome::Landed { .. })) => Ok(Record { standing: Standing::Owed, ..record }),
+            Some(Ok(Outcome::Failed { settlement, reason, .. })) => Err(Refusal::Failed {
+                transaction,
+                ledger: settlement.ledger,
+                cause: reason.to_string(),
+            }),
+            _ => return Ok(record),
+        };
+        let resolved = engine.store.resolve(identity, transaction, reviewed.is_ok()).await;
+        if engine.stored(resolved).is_ok() { reviewed } else { Ok(record) }
+    }
+
     async fn take_success(&self, identity: &Identity, record: Record) -> Result<Digest, Refusal> {
-        let Record { call, transaction, has_landed } = record;
+        let Record { call, transaction, standing } = record;
         if call != identity.call {
             return Err(Refusal::NonceTaken);
-        } else if !has_landed {
+        } else if standing == Standing::Unknown {
             return Err(Refusal::Pending(transaction));
         }
         match self.engine.stored(self.engine.store.take_success(identity).await) {

@@ -5,10 +5,12 @@
 //! with those that its simulation could not see.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use stellar_agent_chain::Transfer;
 use stellar_agent_protocol::{Address, Amount};
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 /// Ledgers that a landed payment is remembered for: more than a node that answers can lag.
 const LAG_LEDGERS: u32 = 64;
@@ -28,6 +30,41 @@ struct Book {
     landed: BTreeMap<u32, i128>,
     failed_in: Option<u32>,
     released: watch::Sender<()>,
+    line: Line,
+}
+
+/// One payer's payments that must wait, first come first served. Only the one that holds the lock
+/// simulates again, so the work grows with the line and not with its square.
+pub(crate) type Line = Arc<Mutex<()>>;
+
+/// Counts the payments that wait in any [`Line`].
+#[derive(Default)]
+pub(crate) struct Waiters(AtomicUsize);
+
+pub(crate) struct Waiter<'a>(&'a Waiters);
+
+impl Waiters {
+    pub fn count(&self) -> usize {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    /// Counts one more, until the result is dropped.
+    pub fn enter(&self) -> Waiter<'_> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        Waiter(self)
+    }
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        self.0.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Book {
+    fn has_line(&self) -> bool {
+        Arc::strong_count(&self.line) > 1
+    }
 }
 
 /// What a payment that is not covered must wait for.
@@ -63,6 +100,16 @@ impl Funds {
         }
     }
 
+    pub fn line(&mut self, transfer: &Transfer) -> Line {
+        Arc::clone(&self.book(transfer).line)
+    }
+
+    /// The payer's line, if a new payment must join it before it takes a channel.
+    pub fn line_to_join(&mut self, transfer: &Transfer) -> Option<Line> {
+        let book = self.book(transfer);
+        (book.has_line() || book.failed_in.is_some()).then(|| Arc::clone(&book.line))
+    }
+
     /// Holds the amount of a payment that is already out.
     pub fn resume(&mut self, transfer: &Transfer) {
         let book = self.book(transfer);
@@ -90,7 +137,10 @@ impl Funds {
         self.0.retain(|_, book| {
             book.landed.retain(|&at, _| ledger.saturating_sub(at) < LAG_LEDGERS);
             book.failed_in.take_if(|at| ledger.saturating_sub(*at) >= PROBATION_LEDGERS);
-            book.in_flight > 0 || !book.landed.is_empty() || book.failed_in.is_some()
+            book.in_flight > 0
+                || !book.landed.is_empty()
+                || book.failed_in.is_some()
+                || book.has_line()
         });
     }
 

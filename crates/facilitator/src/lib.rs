@@ -42,6 +42,7 @@ mod flight;
 mod funds;
 mod http;
 pub mod provision;
+mod rates;
 mod refusal;
 mod settings;
 mod settle;

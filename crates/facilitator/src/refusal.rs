@@ -25,6 +25,14 @@ enum Cause {
     Store(#[source] DatabaseError),
     #[error(transparent)]
     Budget(OverBudget),
+    #[error(
+        "the facilitator's fee payer has too little XLM for the fee; its operator must send it more"
+    )]
+    FeeBalance,
+}
+
+impl Failure {
+    pub const FEE_BALANCE_LOW: Self = Self::Outage(Outage(Cause::FeeBalance));
 }
 
 impl From<OverBudget> for Failure {
@@ -113,7 +121,10 @@ pub(crate) enum Refusal {
     Rejected(Rejection),
     #[error("the transaction expired without reaching a ledger; offer the payment again")]
     NeverLanded,
-    #[error("the transaction failed in ledger {ledger}: {cause}")]
+    #[error(
+        "the transaction failed in ledger {ledger}: {cause}; another transaction may have made \
+         this payment, so check the chain before asking for a new one"
+    )]
     Failed { transaction: Digest, ledger: u32, cause: String },
     #[error("the transaction was sent and may still land; repeat this request for its outcome")]
     Pending(Digest),

@@ -28,6 +28,9 @@ pub struct Settings {
     pub min_amount: Amount,
     /// Settlements a minute for each payer. Default no limit.
     pub payer_rate_limit: Option<u32>,
+    /// Ledgers by which a signature may outlive `maxTimeoutSeconds`, beyond the five always allowed
+    /// for a payer whose node is ahead of ours. Default zero.
+    pub extra_expiry_ledgers: u32,
     /// How long `/settle` may take. A payment not sent in the first three quarters of it is
     /// refused as retryable. Default 80 s, since stock sellers give up after 90.
     pub patience: Duration,
@@ -48,6 +51,7 @@ impl Default for Settings {
             daily_budget: 1_000_000_000,
             min_amount: Amount::ZERO,
             payer_rate_limit: None,
+            extra_expiry_ledgers: 0,
             patience: Duration::from_secs(80),
             confirmation_timeout: Duration::from_secs(60),
             transaction_lifetime: Duration::from_secs(20),
@@ -99,6 +103,18 @@ pub enum StartError {
     /// Two processes would share channels and a budget.
     #[error("another facilitator is using {}; stop it first", .0.display())]
     StoreInUse(PathBuf),
+    /// The store's transactions would hold their channels until the chain caught up.
+    #[error(
+        "the store has a transaction in flight since ledger {stored}, but the node is at ledger \
+         {chain}; if the network was reset, use an empty store (--data), and if not, a node that \
+         has caught up"
+    )]
+    StoreAhead {
+        /// The latest ledger that the store knows of.
+        stored: u32,
+        /// The node's latest ledger.
+        chain: u32,
+    },
     /// The store's lock file cannot be made or locked.
     #[error("cannot lock {}; check the path and its permissions", path.display())]
     Lock {

@@ -2,7 +2,7 @@
 //! free a channel whose transaction may still land.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use stellar_agent_chain::rpc::Simulation;
 use stellar_agent_chain::{
@@ -47,7 +47,7 @@ impl Settlement {
         if let Some(record) = engine.stored(engine.store.find(&duty.identity).await)? {
             return Ok(Progress::Recorded(record.transaction));
         }
-        engine.check_rate(duty.identity.payer)?;
+        engine.rates.lock().spend(duty.identity.payer, Instant::now())?;
         let clock = engine.node.clock().await?;
         let last_ledger = self.offer.payment.authorization().expiration_ledger;
         let (mut attempts, mut misses) = (0, 0);
@@ -98,9 +98,14 @@ impl Settlement {
         mut known: Option<Simulation>,
         misses: u32,
     ) -> Result<Flight, Failure> {
-        let Engine { node, channels, settings, funds, budget, .. } = &*self.engine;
+        let Engine { node, channels, settings, funds, budget, vitals, waiters, .. } = &*self.engine;
         let authorization = self.offer.payment.authorization();
         let transfer = &authorization.transfer;
+        let (line, mut turn) = (funds.lock().line_to_join(transfer), None);
+        if let Some(line) = line {
+            let _waiter = waiters.enter();
+            turn = Some(line.lock_owned().await);
+        }
         loop {
             let lease = channels.lease(authorization.expiration_ledger).await;
             // While it waited it may have lost its funds, and a failure would cost us a fee.
@@ -111,6 +116,7 @@ impl Settlement {
                 _ => node.simulate(&self.offer).await?,
             };
             let price = node.price(&simulation, misses, settings.max_fee).await?;
+            vitals.lock().latest_fee = Some(price.max_fee);
             let sequence = lease.next_sequence(&node.rpc).await?;
             let transaction = self.sign(clock, &lease, sequence, &simulation, price.bid).await;
             let transaction =
@@ -127,6 +133,11 @@ impl Settlement {
                 return Ok(flight);
             };
             drop(lease);
+            let _waiter = waiters.enter();
+            if turn.is_none() {
+                let line = funds.lock().line(transfer);
+                turn = Some(line.lock_owned().await);
+            }
             match wait {
                 Wait::Release(mut released) => drop(released.changed().await),
                 Wait::Ledger => {

@@ -17,7 +17,7 @@ pub struct Status {
     pub channels: usize,
     /// Those with no transaction in flight.
     pub free_channels: usize,
-    /// Payments that wait for a channel.
+    /// Payments that wait for a channel, or for their payer's others.
     pub queued: usize,
     /// The fee payer's XLM, reserve included.
     pub fee_balance: i64,
@@ -45,9 +45,7 @@ pub enum Problem {
     RpcDown,
     #[error("the fee payer is almost out of XLM; send it more")]
     FeeBalanceLow,
-    #[error(
-        "the daily budget has no room for a payment at the fee cap; raise it, or wait for midnight UTC"
-    )]
+    #[error("the daily budget has no room for another payment; raise it, or wait for midnight UTC")]
     BudgetSpent,
 }
 
@@ -62,10 +60,12 @@ impl Status {
     }
 }
 
-/// What the status shows and no decision rests on.
+/// What the status shows. Only `/verify` rests on any of it: the fee balance.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Vitals {
     pub fee_balance: i64,
+    /// The most that the payment priced last could cost.
+    pub latest_fee: Option<u64>,
     pub settle_seconds: Option<f64>,
     pub is_rpc_failing: bool,
     pub is_store_failing: bool,

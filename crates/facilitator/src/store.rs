@@ -96,7 +96,16 @@ pub(crate) enum Ending {
 pub(crate) struct Record {
     pub call: Digest,
     pub transaction: Digest,
-    pub has_landed: bool,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// The node had forgotten the ledgers in question.
+    Unknown,
+    /// It landed, and its one `success` is still to be given.
+    Owed,
+    Answered,
 }
 
 /// A transaction that an earlier process may have sent.
@@ -194,14 +203,41 @@ impl Store {
         self.database
             .read(move |tx| {
                 tx.one(
-                    "SELECT call, hash, state != 'unknown' FROM settlements \
+                    "SELECT call, hash, state = 'landed', state = 'answered' FROM settlements \
                  WHERE network = ?1 AND payer = ?2 AND nonce = ?3 AND state != 'sent'",
                     params![network, &payer, nonce],
                     |row| {
                         let (call, transaction) = (Digest(row.get(0)?), Digest(row.get(1)?));
-                        Ok(Record { call, transaction, has_landed: row.get(2)? })
+                        let standing = match (row.get(2)?, row.get(3)?) {
+                            (true, _) => Standing::Owed,
+                            (_, true) => Standing::Answered,
+                            _ => Standing::Unknown,
+                        };
+                        Ok(Record { call, transaction, standing })
                     },
                 )
+            })
+            .await
+    }
+
+    /// Records what became of a transaction whose outcome was unknown. Its fee stays as counted.
+    pub async fn resolve(
+        &self,
+        identity: &Identity,
+        transaction: Digest,
+        has_landed: bool,
+    ) -> Result<(), DatabaseError> {
+        let (network, payer, nonce) = self.key(identity);
+        let sql = if has_landed {
+            "UPDATE settlements SET state = 'landed' \
+             WHERE network = ?1 AND payer = ?2 AND nonce = ?3 AND hash = ?4 AND state = 'unknown'"
+        } else {
+            "DELETE FROM settlements \
+             WHERE network = ?1 AND payer = ?2 AND nonce = ?3 AND hash = ?4 AND state = 'unknown'"
+        };
+        self.database
+            .write(move |tx| {
+                tx.execute(sql, params![network, &payer, nonce, &transaction.0]).map(drop)
             })
             .await
     }

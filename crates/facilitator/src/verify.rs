@@ -18,13 +18,14 @@ const REMEMBERED: usize = 10_000;
 pub(crate) struct Node {
     pub rpc: Rpc,
     pub market: Market,
+    extra_expiry_ledgers: u32,
     /// Started by the first payment, so that an unused facilitator does not poll.
     clock: OnceCell<LedgerClock>,
 }
 
 impl Node {
-    pub fn new(rpc: Rpc) -> Self {
-        Self { rpc, market: Market::default(), clock: OnceCell::new() }
+    pub fn new(rpc: Rpc, extra_expiry_ledgers: u32) -> Self {
+        Self { rpc, market: Market::default(), extra_expiry_ledgers, clock: OnceCell::new() }
     }
 
     pub async fn clock(&self) -> Result<&LedgerClock, RpcError> {
@@ -39,7 +40,7 @@ impl Node {
     pub async fn simulate(&self, offer: &Offer) -> Result<Simulation, Failure> {
         let clock = self.clock().await?;
         let simulation = offer.payment.simulate(&self.rpc).await?.map_err(Refusal::Simulation)?;
-        offer.check_simulation(&simulation, clock.latest())?;
+        offer.check_simulation(&simulation, clock.latest(), self.extra_expiry_ledgers)?;
         Ok(simulation)
     }
 

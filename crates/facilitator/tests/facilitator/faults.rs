@@ -143,4 +143,14 @@ async fn a_payer_whose_node_is_ahead_of_ours_may_sign_for_the_whole_timeout() {
         let request = request(&world.sign(authorization).await);
         assert_eq!(world.facilitator.verify(&request).await.unwrap().is_valid, is_valid);
     }
+
+    let lenient = Settings { extra_expiry_ledgers: 10, ..Settings::default() };
+    let lenient = world.start_another(lenient).await.unwrap();
+    for (beyond, is_valid) in [(12, true), (13, false)] {
+        let expiration_ledger = payers_ledger + TIMEOUT_LEDGERS + beyond;
+        let authorization =
+            Authorization { expiration_ledger, ..world.authorize(world.transfer()) };
+        let request = request(&world.sign(authorization).await);
+        assert_eq!(lenient.verify(&request).await.unwrap().is_valid, is_valid);
+    }
 }

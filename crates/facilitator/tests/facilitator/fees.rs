@@ -1,7 +1,11 @@
+use std::time::Duration;
+
 use stellar_agent_chain::{Keypair, Transfer, sign_payment};
-use stellar_agent_facilitator::{Problem, Settings};
+use stellar_agent_devnet::Devnet;
+use stellar_agent_facilitator::provision::Provisioner;
+use stellar_agent_facilitator::{Facilitator, Problem, Settings};
 use stellar_agent_protocol::Amount;
-use stellar_agent_protocol::x402::reason;
+use stellar_agent_protocol::x402::{SettleResponse, reason};
 
 use crate::support::{BUYERS_FUNDS, NETWORK, PRICE, World, assert_unsettled, request};
 
@@ -36,6 +40,7 @@ async fn the_budget_counts_fees_in_flight_and_then_those_paid() {
     const BUDGET: u64 = 100_000;
     let world =
         World::with_settings(8, Settings { daily_budget: BUDGET, ..Settings::default() }).await;
+    assert_eq!(world.facilitator.status().problem, None, "a budget under the cap still pays");
     let mut sent = Vec::new();
     let refusal = loop {
         let mut call = world.start_settling(&world.payment().await);
@@ -71,20 +76,7 @@ async fn a_transaction_that_fails_is_explained_and_counts_against_the_budget() {
     world.devnet.wait_for_pending(1).await;
 
     // The payer spends the money elsewhere first.
-    let (rpc, key) = (world.rpc.clone(), Keypair::random());
-    world.devnet.create_account(key.account()).await.unwrap();
-    let other = stellar_agent_facilitator::Facilitator::start(
-        rpc,
-        key.clone(),
-        vec![key],
-        Settings::default(),
-    );
-    let (other, elsewhere) = (other.await.unwrap(), request(&world.payment().await));
-    let (settled, _) = tokio::join!(other.settle(&elsewhere), async {
-        world.devnet.wait_for_pending(2).await;
-        world.devnet.close_ledgers(2)
-    });
-    assert!(settled.unwrap().success);
+    world.settle_elsewhere_first(&world.payment().await).await;
 
     assert_unsettled(&late.await.unwrap(), reason::TRANSACTION_FAILED, "balance is too low");
     assert!(world.fees_paid() > 0);
@@ -132,15 +124,68 @@ async fn small_payments_and_hasty_payers_are_turned_away() {
     )
     .await;
     assert!(!world.settle(&forgery.unwrap()).await.success);
-    assert!(world.settle(&world.payment().await).await.success);
-    assert_unsettled(
-        &world.settle(&world.payment().await).await,
-        RETRYABLE,
-        "1 settlements a minute",
-    );
+    // Nor does verifying.
+    let payment = world.payment().await;
+    for _ in 0..2 {
+        assert!(world.facilitator.verify(&request(&payment)).await.unwrap().is_valid);
+    }
+    assert!(world.settle(&payment).await.success);
+    world
+        .assert_refused(&request(&world.payment().await), RETRYABLE, "1 settlements a minute")
+        .await;
 
     let back =
         Transfer { from: world.transfer().to, to: world.transfer().from, ..world.transfer() };
     let back = sign_payment(NETWORK, &world.seller, &world.authorize(back)).await.unwrap();
     assert!(world.settle(&back).await.success);
+}
+
+#[tokio::test]
+async fn a_fee_payer_with_only_its_reserve_is_an_outage_to_verify() {
+    let devnet = Devnet::builder().ledger_interval(Duration::from_millis(200));
+    let world = World::on(devnet, 1, Settings::default()).await;
+    let poor = Keypair::random();
+    let provisioner = Provisioner::new(world.rpc.clone(), world.fee_payer.clone()).await.unwrap();
+    provisioner.create(std::slice::from_ref(&poor)).await.unwrap();
+    let start =
+        Facilitator::start(world.rpc.clone(), poor, world.channels.clone(), Settings::default());
+    let facilitator = start.await.unwrap();
+    let outage = facilitator.verify(&request(&world.payment().await)).await.unwrap_err();
+    assert!(outage.to_string().contains("too little XLM"), "{outage}");
+}
+
+/// Our transaction fails because a stranger's made the same payment first.
+async fn lose_a_race(world: &World) -> SettleResponse {
+    let payment = world.payment().await;
+    world.devnet.faults().delay_next_transactions(1, 1);
+    let late = world.start_settling(&payment);
+    world.devnet.wait_for_pending(1).await;
+    world.settle_elsewhere_first(&payment).await;
+    late.await.unwrap()
+}
+
+#[tokio::test]
+async fn a_failure_warns_that_another_transaction_may_have_paid() {
+    let world = World::new(1).await;
+    let advice =
+        "already spent; another transaction may have made this payment, so check the chain";
+    assert_unsettled(&lose_a_race(&world).await, reason::TRANSACTION_FAILED, advice);
+    world.assert_paid(1);
+}
+
+#[tokio::test]
+async fn a_payer_on_probation_is_served_in_order_and_shows_in_the_queue() {
+    let world = World::new(4).await;
+    assert!(!lose_a_race(&world).await.success);
+    let mut calls = vec![world.start_settling(&world.payment().await)];
+    world.devnet.wait_for_pending(1).await;
+    for waiting in 1..=5 {
+        calls.push(world.start_settling(&world.payment().await));
+        world.wait_until(|status| (status.queued, status.free_channels) == (waiting, 3)).await;
+    }
+    for (place, call) in (1..).zip(calls) {
+        let hash = world.finish(call).await.transaction_hash();
+        assert_eq!(hash, Some(world.devnet.transfers()[place].hash));
+    }
+    assert_eq!(world.facilitator.status().queued, 0);
 }

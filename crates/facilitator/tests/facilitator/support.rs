@@ -124,6 +124,20 @@ impl World {
         self.finish(self.start_settling(payment)).await
     }
 
+    /// Has a stranger settle `payment` in the ledger before our one delayed transaction lands.
+    pub async fn settle_elsewhere_first(&self, payment: &SignedPayment) {
+        let key = Keypair::random();
+        self.devnet.create_account(key.account()).await.unwrap();
+        let other =
+            Facilitator::start(self.rpc.clone(), key.clone(), vec![key], Settings::default());
+        let (other, request) = (other.await.unwrap(), request(payment));
+        let (settled, _) = tokio::join!(other.settle(&request), async {
+            self.devnet.wait_for_pending(2).await;
+            self.devnet.close_ledgers(2)
+        });
+        assert!(settled.unwrap().success);
+    }
+
     /// Waits until the facilitator has taken `payment` on, which a forgery of it gives away.
     pub async fn wait_until_claimed(&self, payment: &SignedPayment) {
         let forgery = request(&decode(&altered(payment, spoil_signature)));

@@ -108,6 +108,9 @@ pub struct Serve {
     /// Settlements a minute for each payer [default: unlimited; with --open, 24]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     payer_rate_limit: Option<u32>,
+    /// Ledgers that a payer's node may be ahead of ours, beyond the usual five
+    #[arg(long, value_name = "N", default_value_t = Settings::default().extra_expiry_ledgers)]
+    extra_expiry_ledgers: u32,
     /// The most that one settlement may cost
     #[arg(long, value_name = "STROOPS", default_value_t = Settings::default().max_fee)]
     max_fee: u32,
@@ -153,6 +156,7 @@ impl Serve {
         Settings {
             other_assets: self.asset.clone(),
             max_fee: self.max_fee,
+            extra_expiry_ledgers: self.extra_expiry_ledgers,
             daily_budget: self.daily_budget,
             min_amount: self
                 .min_amount
@@ -239,6 +243,11 @@ mod tests {
         assert_eq!(limits(""), (0, None));
         assert_eq!(limits("--open"), (100_000, Some(24)));
         assert_eq!(limits("--open --min-amount 0 --payer-rate-limit 7"), (0, Some(7)));
+    }
+
+    #[test]
+    fn the_expiry_tolerance_can_be_extended() {
+        assert_eq!(parse("--extra-expiry-ledgers 7").settings().extra_expiry_ledgers, 7);
     }
 
     #[test]
