@@ -82,7 +82,7 @@ async fn try_create(
     if let Some((id, _)) = key {
         // Asked first: a request that ends during the read would be missed by both.
         let is_being_claimed = core.presence.open_request(id).is_some();
-        known = core.store.find_boxed(id).await?;
+        known = core.store.find_repeat(id).await?;
         if known.is_none() && is_being_claimed {
             return Err(Rejection::in_progress());
         }

@@ -6,6 +6,7 @@
 mod advance;
 mod claim;
 mod files;
+mod id_filter;
 mod queries;
 mod rows;
 mod tallies;
@@ -17,15 +18,16 @@ use std::sync::{
 };
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use stellar_agent_database::{Database, DatabaseError, Location, Migrations, Transaction, params};
 use stellar_agent_protocol::{Digest, Network};
 
-use self::rows::Rows;
 pub(crate) use self::{
     advance::{Advanced, Change, Outcome},
     claim::{Claim, Conflict, Unclaimed},
     upkeep::Census,
 };
+use self::{id_filter::IdFilter, rows::Rows};
 use crate::{
     Bookkeeper,
     terms::{StoredTerms, Terms},
@@ -56,6 +58,7 @@ pub(crate) struct Store {
 /// What the closures that run on the database's threads need.
 struct Shared {
     rows: Rows,
+    ids: Option<Mutex<IdFilter>>,
     bookkeeper: Option<Arc<dyn Bookkeeper>>,
     last_write_failed: AtomicBool,
     writes: AtomicU32,
@@ -68,7 +71,8 @@ impl Store {
     ) -> Result<Self> {
         let database = Database::open(location, &MIGRATIONS).await?;
         let (rows, last_write_failed, writes) = Default::default();
-        let shared = Shared { rows, bookkeeper, last_write_failed, writes };
+        let ids = matches!(location, Location::File(_)).then(|| Mutex::new(IdFilter::new()));
+        let shared = Shared { rows, ids, bookkeeper, last_write_failed, writes };
         Ok(Self { database, shared: Arc::new(shared) })
     }
 

@@ -20,9 +20,13 @@ impl Store {
         self.read(move |tx, shared| shared.rows.by_id(tx, id)).await
     }
 
-    /// For a lookup that mostly finds nothing, and should not carry the room for a record.
-    pub async fn find_boxed(&self, id: JobId) -> Result<Option<Box<Record>>> {
-        self.read(move |tx, shared| Ok(shared.rows.by_id(tx, id)?.map(Box::new))).await
+    /// For an id that is most likely new.
+    pub async fn find_repeat(&self, id: JobId) -> Result<Option<Box<Record>>> {
+        self.read(move |tx, shared| match &shared.ids {
+            Some(ids) if !ids.lock().may_hold(tx, id)? => Ok(None),
+            _ => Ok(shared.rows.by_id(tx, id)?.map(Box::new)),
+        })
+        .await
     }
 
     pub async fn work(&self, seq: i64) -> Result<Option<Work>> {
