@@ -1,7 +1,6 @@
 //! `stellar-devnet`: a local Stellar network.
 
 use std::{
-    error::Error,
     io::{self, Write},
     net::IpAddr,
     path::PathBuf,
@@ -73,7 +72,7 @@ async fn main() -> ExitCode {
     cli::exit_code(run(args).await)
 }
 
-async fn run(args: Args) -> Result<(), Box<dyn Error + Send + Sync>> {
+async fn run(args: Args) -> anyhow::Result<()> {
     if let Some(Command::Completions(completions)) = &args.command {
         return Ok(completions.print::<Args>()?);
     }

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use axum::http::HeaderValue;
 use bytes::Bytes;
 use stellar_agent_protocol::{
-    Amount, Charge, Findings, Network,
+    Address, Amount, Charge, Findings, Network,
     manifest::{self, JobPolicy, Manifest, Mode, PaymentOption},
     schema::Schema,
     x402,
@@ -72,6 +72,10 @@ impl Draft {
             .map(|(service, published)| terms(&listing, service, &manifest, published, network))
             .collect::<Result<_, _>>()?;
         Ok(Self { listing, manifest, manifest_url, manifest_json, warnings, terms })
+    }
+
+    pub fn pay_to(&self) -> Address {
+        self.listing.pay_to
     }
 
     pub fn publish(self, terms: Vec<Arc<Terms>>) -> Result<Catalog, StartError> {

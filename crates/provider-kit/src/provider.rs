@@ -23,8 +23,8 @@ impl Provider {
     /// this one listing. Unfinished jobs in the store are resumed.
     pub async fn start(settings: Settings, listing: Listing) -> Result<Self, StartError> {
         // A mistake in the listing is reported before anything is opened or called.
-        Draft::new(listing.clone(), settings.network)?;
-        Engine::start(settings).await?.publish(listing).await
+        let draft = Draft::new(listing, settings.network)?;
+        Engine::start(settings).await?.publish_draft(draft).await
     }
 
     /// The manifest, job endpoints, files and discovery documents, to [`nest`](Router::nest) at the base URL's path or to

@@ -23,7 +23,7 @@
 //!     cli::exit_code(run(Args::parse()).await)
 //! }
 //!
-//! async fn run(args: Args) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+//! async fn run(args: Args) -> anyhow::Result<()> {
 //!     args.metrics.start().await?;
 //!     let server = Server::bind("127.0.0.1:8080".parse()?, args.tls.files()).await?;
 //!     server.serve(health_router(), shutdown_signal()).await;
@@ -42,7 +42,7 @@ use clap::{Args, CommandFactory};
 pub use clap_complete::Shell;
 use tracing_subscriber::EnvFilter;
 
-use crate::{BoxError, Metrics, MetricsError, TlsFiles, causes};
+use crate::{Metrics, MetricsError, TlsFiles, causes};
 
 /// `--tls-cert` and `--tls-key`.
 #[derive(Args, Clone, Debug, Default)]
@@ -131,11 +131,11 @@ impl UsageError {
 }
 
 /// The status for `main` to return, after printing any error and its causes to stderr.
-pub fn exit_code(result: Result<(), impl Into<BoxError>>) -> ExitCode {
+pub fn exit_code(result: Result<(), impl Into<anyhow::Error>>) -> ExitCode {
     let Err(error) = result.map_err(Into::into) else { return ExitCode::SUCCESS };
     // With stderr closed there is nowhere left to complain.
     let _ = io::stderr().write_all(report(&*error).as_bytes());
-    let is_usage = causes::chain(&*error).any(|cause| cause.is::<UsageError>());
+    let is_usage = error.chain().any(|cause| cause.is::<UsageError>());
     ExitCode::from(if is_usage { 2 } else { 1 })
 }
 
@@ -159,6 +159,7 @@ mod tests {
     use clap::Parser;
 
     use super::*;
+    use crate::BoxError;
 
     #[derive(Debug, thiserror::Error)]
     #[error("cannot start")]
@@ -178,6 +179,9 @@ mod tests {
         assert_eq!(exit_code(Ok::<(), Outer>(())), ExitCode::SUCCESS);
         assert_eq!(exit_code(Err(Outer("disk full".into()))), ExitCode::from(1));
         assert_eq!(exit_code(Err(Outer(UsageError::new("give --rpc").into()))), ExitCode::from(2));
+        let usage = || anyhow::Error::new(UsageError::new("give --rpc"));
+        assert_eq!(exit_code(Err(usage())), ExitCode::from(2));
+        assert_eq!(exit_code(Err(usage().context("cannot start"))), ExitCode::from(2));
     }
 
     #[test]

@@ -138,9 +138,11 @@ impl Engine {
     ///
     /// Accepted jobs keep the terms they were sold under. On an error nothing changes.
     pub async fn publish(&self, listing: Listing) -> Result<Provider, StartError> {
-        let pay_to = listing.pay_to;
-        let mut draft = Draft::new(listing, self.core.settings.network)?;
-        self.core.check_payee(pay_to).await?;
+        self.publish_draft(Draft::new(listing, self.core.settings.network)?).await
+    }
+
+    pub(crate) async fn publish_draft(&self, mut draft: Draft) -> Result<Provider, StartError> {
+        self.core.check_payee(draft.pay_to()).await?;
         let registrations = draft.terms.drain(..).map(|terms| self.core.store.register(terms));
         let terms = futures_util::future::try_join_all(registrations).await?;
         let catalog = Arc::new(draft.publish(terms)?);

@@ -24,9 +24,7 @@ use crate::folder::DataFolder;
 async fn main() -> ExitCode {
     let arguments = Arguments::parse();
     cli::init_logging("info");
-    // Plain `into` would box a wrapper, in which a `UsageError` cannot be recognised.
-    let unwrapped = anyhow::Error::reallocate_into_boxed_dyn_error_without_backtrace;
-    cli::exit_code(run(arguments).await.map_err(unwrapped))
+    cli::exit_code(run(arguments).await)
 }
 
 async fn run(arguments: Arguments) -> anyhow::Result<()> {
