@@ -83,7 +83,7 @@ pub struct Sale {
     pub payment: PaymentState,
     /// The transaction that brought it.
     pub transaction: Option<Digest>,
-    /// The money arrived, but the job failed or its buyer left without the token.
+    /// The money arrived, but the job failed or its buyer never got the token.
     pub refund_owed: bool,
     /// The transaction that gave the money back, once it is [recorded](Books::mark_refunded).
     pub refund: Option<Digest>,
@@ -176,7 +176,7 @@ impl Books {
         transaction: Digest,
     ) -> Result<bool, DatabaseError> {
         let Some(job) = self.0.find(job_id).await? else { return Ok(false) };
-        Ok(self.0.advance(&job, Event::Refunded(transaction).into(), false).await?.applied)
+        Ok(self.0.advance(&job, Event::Refunded(transaction).into(), None).await?.applied)
     }
 
     /// The input of a job, as JSON text. It is gone once the job finishes, or once it expires if

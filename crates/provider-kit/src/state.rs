@@ -40,7 +40,7 @@ pub(crate) enum Holder {
     Buyer = 0,
     /// We made the token (J2), and the buyer's request is still open.
     Awaiting = 1,
-    /// We made the token, and the buyer has it.
+    /// We made the token, and have sent it.
     HandedOver = 2,
     /// The buyer left without it, so nobody can collect the result.
     Nobody = 3,
@@ -106,6 +106,8 @@ pub(crate) struct Record {
     pub updated_at: Timestamp,
     pub stage: Stage,
     pub holder: Holder,
+    /// The process whose answer an awaiting buyer is counted on to get.
+    pub vouched_by: Option<WorkerId>,
     pub worker: Option<WorkerId>,
     /// Rises whenever the job changes hands, so that a stale worker's word counts for nothing.
     pub attempt: u32,
@@ -147,6 +149,10 @@ pub(crate) enum Event {
     },
     /// The chain proves that the transfer can never happen.
     Unpaid,
+    /// This process has the buyer's request open, and will answer it with the token.
+    Vouched(WorkerId),
+    /// That process is gone, and never said that it had answered.
+    VoucherGone,
     HolderIs(Holder),
     Refunded(Digest),
 }
@@ -198,9 +204,7 @@ impl Record {
             (Settling | Running, Event::Adopted { attempt, by }) if is_current(attempt) => {
                 next.hand_to(by, self.stage);
                 // The buyer's request most likely died with the worker. If not, it says so.
-                if self.holder == Holder::Awaiting {
-                    next.holder = Holder::Nobody;
-                }
+                next.vouch_or_give_up(None);
             }
             (Running, Event::Worked { attempt }) if is_current(attempt) => {
                 if self.open_payment().is_some() {
@@ -237,7 +241,15 @@ impl Record {
                 next.stage = Failed;
             }
             (Watched, Event::Unpaid) => next.stage = Failed,
-            (_, Event::HolderIs(holder)) if holder != self.holder => next.holder = holder,
+            (_, Event::Vouched(worker)) if !self.can_be_collected() => {
+                (next.holder, next.vouched_by) = (Holder::Awaiting, Some(worker));
+            }
+            (_, Event::VoucherGone) if self.vouched_by.is_some() => {
+                (next.holder, next.vouched_by) = (Holder::Nobody, None);
+            }
+            (_, Event::HolderIs(holder)) if holder != self.holder => {
+                (next.holder, next.vouched_by) = (holder, None);
+            }
             (_, Event::Refunded(refund)) if self.is_refund_owed() => next.refund = Some(refund),
             _ => return None,
         }
@@ -247,12 +259,24 @@ impl Record {
         Some(next)
     }
 
-    /// Settles who has the token of a job that is finishing. If the buyer's request is open in
-    /// another process, that process corrects this before it answers.
-    pub fn hand_over_token(&mut self, request_is_open_here: bool) {
-        if self.holder == Holder::Awaiting {
-            self.holder = if request_is_open_here { Holder::HandedOver } else { Holder::Nobody };
+    /// Leaves no buyer awaiting its token from nobody in particular. If its request is open in a
+    /// process that we do not know of, that process corrects this before it answers.
+    pub fn vouch_or_give_up(&mut self, request_is_open_in: Option<WorkerId>) {
+        if self.needs_voucher() {
+            match request_is_open_in {
+                Some(worker) => self.vouched_by = Some(worker),
+                None => self.holder = Holder::Nobody,
+            }
         }
+    }
+
+    pub fn needs_voucher(&self) -> bool {
+        self.holder == Holder::Awaiting && self.vouched_by.is_none()
+    }
+
+    /// Whether the buyer has the token, or is about to get it.
+    pub fn can_be_collected(&self) -> bool {
+        matches!(self.holder, Holder::Buyer | Holder::HandedOver) || self.vouched_by.is_some()
     }
 
     fn hand_to(&mut self, worker: WorkerId, stage: Stage) {
@@ -362,6 +386,7 @@ mod tests {
             updated_at: NOW,
             stage: Stage::Queued,
             holder,
+            vouched_by: None,
             worker: None,
             attempt: 0,
             runs: 0,
@@ -452,6 +477,23 @@ mod tests {
                 assert!(job.after(event, true, NOW).is_none());
             }
         });
+    }
+
+    #[test]
+    fn only_an_answer_that_was_never_sent_dies_with_its_process() {
+        let after = |job: &Record, event| job.after(event, true, NOW);
+        let job = new_job(Charge::OnSuccess, Holder::Awaiting, true);
+        let vouched = after(&job, Event::Vouched(WorkerId(3))).unwrap();
+        let adoption = Event::Adopted { attempt: job.attempt, by: WorkerId(2) };
+        assert!(after(&vouched, adoption).unwrap().can_be_collected());
+
+        let lost = after(&vouched, Event::VoucherGone).unwrap();
+        assert!(!lost.can_be_collected());
+        // A process that was only slow has the last word.
+        for job in [vouched, lost] {
+            let sent = after(&job, Event::HolderIs(Holder::HandedOver)).unwrap();
+            assert!(sent.can_be_collected() && after(&sent, Event::VoucherGone).is_none());
+        }
     }
 
     #[test]

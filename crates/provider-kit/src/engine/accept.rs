@@ -224,6 +224,7 @@ impl Core {
                 updated_at: now,
                 stage: Stage::Queued,
                 holder: order.holder,
+                vouched_by: None,
                 worker: None,
                 attempt: 0,
                 runs: 0,

@@ -102,6 +102,11 @@ impl Core {
             .map(|job| self.advance(job, Event::Dropped(Failure::started_too_late()), None));
         join_all(drops).await.into_iter().try_for_each(|dropped| dropped.map(drop))?;
 
+        // Before the takeovers, so that these buyers' payments are not offered again.
+        let unanswered = self.store.unanswered(BATCH).await?;
+        let losses = unanswered.iter().map(|job| self.advance(job, Event::VoucherGone, None));
+        join_all(losses).await.into_iter().try_for_each(|lost| lost.map(drop))?;
+
         // A job of ours without a driver was put in our name by a commit that seemed to fail.
         let mut orphans = self.store.mine_or_orphaned(self.worker).await?;
         orphans.retain(|job| job.worker != Some(self.worker) || !self.presence.is_driven(job.id));

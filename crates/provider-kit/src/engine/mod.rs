@@ -42,7 +42,7 @@ use crate::{
     facilitator::Facilitator,
     files::Files,
     rate_limit::Limiter,
-    state::{Holder, Record, Stage, WorkerId},
+    state::{Record, Stage, WorkerId},
     store::{Advanced, Change, Store},
     telemetry,
 };
@@ -85,6 +85,8 @@ pub(crate) struct Core {
     drivers: TaskTracker,
     /// Runs that would fail their jobs if they were cut off.
     unrepeatable_runs: TaskTracker,
+    /// Requests that owe a token, until the store knows whether it was sent.
+    handovers: TaskTracker,
 }
 
 impl Engine {
@@ -125,6 +127,7 @@ impl Engine {
             halted: CancellationToken::new(),
             drivers: TaskTracker::new(),
             unrepeatable_runs: TaskTracker::new(),
+            handovers: TaskTracker::new(),
         });
         core.renew_lease().await?;
         core.spawn(core.clone().keep_lease());
@@ -192,7 +195,9 @@ impl Engine {
         core.is_draining.store(true, Ordering::Relaxed);
         core.draining.cancel();
         core.drivers.close();
-        let _ = tokio::time::timeout(core.settings.shutdown_grace, core.drivers.wait()).await;
+        core.handovers.close();
+        let idle = async { tokio::join!(core.drivers.wait(), core.handovers.wait()) };
+        let _ = tokio::time::timeout(core.settings.shutdown_grace, idle).await;
         core.unrepeatable_runs.close();
         core.unrepeatable_runs.wait().await;
         core.halted.cancel();
@@ -237,9 +242,9 @@ impl Core {
         change: impl Into<Change>,
         output: Option<&Bytes>,
     ) -> Result<Advanced, DatabaseError> {
-        let request_is_open =
-            job.holder == Holder::Awaiting && self.presence.open_request(job.id).is_some();
-        let advanced = self.store.advance(job, change.into(), request_is_open).await?;
+        let is_open_here = job.needs_voucher() && self.presence.open_request(job.id).is_some();
+        let open_in = is_open_here.then_some(self.worker);
+        let advanced = self.store.advance(job, change.into(), open_in).await?;
         if advanced.just_finished {
             telemetry::job_finished(&advanced.job);
         }

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use stellar_agent_protocol::{JobId, TokenHash};
 use tokio::sync::watch;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::Core;
 use crate::state::{Event, Holder, Record};
@@ -58,8 +59,10 @@ impl Presence {
 pub(crate) struct OpenRequest {
     core: Arc<Core>,
     id: JobId,
-    /// True while the buyer lacks a token that we made for it.
-    owes_token: bool,
+    /// Present if we made the buyer's token.
+    handover: Option<TaskTrackerToken>,
+    /// The job that the answer describes, once there is one.
+    answered: Option<Box<Record>>,
     pub progress: watch::Receiver<Option<Progress>>,
 }
 
@@ -71,27 +74,52 @@ impl OpenRequest {
             Entry::Occupied(_) => return None,
             Entry::Vacant(entry) => entry.insert((token, sender)),
         };
-        Some(Self { core: core.clone(), id, owes_token: holder == Holder::Awaiting, progress })
+        let handover = (holder == Holder::Awaiting).then(|| core.handovers.token());
+        Some(Self { core: core.clone(), id, handover, answered: None, progress })
     }
 
-    /// Records that the buyer gets the token, so that any process may settle the job.
+    /// Records that the buyer will get the token from this process, so that any process may settle the job.
     pub async fn vouch_for_buyer(&self, job: &Record) -> Record {
-        self.core.advance_surely(job, Event::HolderIs(Holder::HandedOver).into(), None).await
+        self.core.advance_surely(job, Event::Vouched(self.core.worker).into(), None).await
     }
 
-    pub fn answered(mut self) {
-        self.owes_token = false;
+    /// Ends the request with `body`. A token in it counts as handed over only when the server
+    /// lets go of the bytes, having written them, so a crash before then leaves a refund owed.
+    pub fn answer(mut self, job: Record, body: Bytes) -> Bytes {
+        if self.handover.is_none() {
+            return body;
+        }
+        self.answered = Some(Box::new(job));
+        Bytes::from_owner(Unsent { body, _request: self })
+    }
+}
+
+struct Unsent {
+    body: Bytes,
+    _request: OpenRequest,
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.body
     }
 }
 
 impl Drop for OpenRequest {
     fn drop(&mut self) {
         self.core.presence.requests.lock().remove(&self.id);
-        if self.owes_token && tokio::runtime::Handle::try_current().is_ok() {
-            let (core, id) = (self.core.clone(), self.id);
+        if let Some(handover) = self.handover.take()
+            && tokio::runtime::Handle::try_current().is_ok()
+        {
+            let (core, id, answered) = (self.core.clone(), self.id, self.answered.take());
             self.core.spawn(async move {
-                if let Ok(Some(job)) = core.store.find(id).await {
-                    core.advance_surely(&job, Event::HolderIs(Holder::Nobody).into(), None).await;
+                let _until_saved = handover;
+                let (job, holder) = match answered {
+                    Some(job) => (Some(*job), Holder::HandedOver),
+                    None => (core.store.find(id).await.ok().flatten(), Holder::Nobody),
+                };
+                if let Some(job) = job {
+                    core.advance_surely(&job, Event::HolderIs(holder).into(), None).await;
                 }
             });
         }

@@ -144,12 +144,10 @@ impl Core {
                 return true;
             }
             // The request has ended or is in another process. Either way it leaves word.
-            let holder = self.store.find(job.id).await.ok().flatten().map(|job| job.holder);
+            let stored = self.store.find(job.id).await.ok().flatten();
             let overdue = time::between(job.created_at, time::now()) > LONGEST_REQUEST;
-            match holder {
-                Some(Holder::HandedOver) => return true,
-                Some(Holder::Nobody) => return false,
-                Some(Holder::Awaiting) if overdue => return false,
+            match stored {
+                Some(job) if overdue || !job.needs_voucher() => return job.can_be_collected(),
                 _ => tokio::time::sleep(HOLDER_POLL).await,
             }
         }

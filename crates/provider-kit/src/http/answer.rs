@@ -122,9 +122,19 @@ fn challenge(header: HeaderValue, body: Bytes) -> Response {
 
 /// J8. `base_url` is given on create-job, which also says where the job is and how it was paid.
 pub(super) fn job(view: &JobView, next_change: Duration, base_url: Option<&str>) -> Response {
+    job_through(view, next_change, base_url, std::convert::identity)
+}
+
+/// Like [`job`], with a body that passes through `wrap`.
+pub(super) fn job_through(
+    view: &JobView,
+    next_change: Duration,
+    base_url: Option<&str>,
+    wrap: impl FnOnce(Bytes) -> Bytes,
+) -> Response {
     let finished = view.status.is_final();
     let status = if finished { StatusCode::OK } else { StatusCode::ACCEPTED };
-    let mut response = private(status, JSON, to_json(view));
+    let mut response = private(status, JSON, wrap(to_json(view)));
     let headers = response.headers_mut();
     if !finished {
         headers.insert(RETRY_AFTER, whole_seconds(next_change));

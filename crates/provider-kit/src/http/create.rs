@@ -205,13 +205,13 @@ async fn place(
     };
 
     let Progress { mut job, output } = hold(core, &offer, &mut request, job, arrived).await;
-    if matches!(job.holder, Holder::Awaiting | Holder::Nobody) {
+    if !job.can_be_collected() {
         job = Box::pin(request.vouch_for_buyer(&job)).await;
     }
     let (mut view, next_change) = describe(core, &job, Output::Include(output)).await?;
     view.job_token = made_token;
-    request.answered();
-    Ok(answer::job(&view, next_change, Some(&offer.terms.base_url)))
+    let base_url = Some(offer.terms.base_url.as_str());
+    Ok(answer::job_through(&view, next_change, base_url, |body| request.answer(job, body)))
 }
 
 async fn refuse(
@@ -267,7 +267,7 @@ async fn hold(
         } else if let Ok(Some(job)) = core.store.find(latest.job.id).await {
             // A worker elsewhere will not settle before it hears that the buyer is still here.
             let is_needed = job.stage == Stage::Settling
-                && job.holder == Holder::Awaiting
+                && job.needs_voucher()
                 && !core.presence.is_driven(job.id);
             let job = if is_needed { Box::pin(request.vouch_for_buyer(&job)).await } else { job };
             latest = Progress { job, output: None };

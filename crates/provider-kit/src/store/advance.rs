@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Sale,
     capacity::Load,
-    state::{Event, Record, Stage},
+    state::{Event, Record, Stage, WorkerId},
     terms::Terms,
     time,
 };
@@ -54,11 +54,11 @@ impl Store {
         &self,
         job: &Record,
         change: Change,
-        request_is_open: bool,
+        request_is_open_in: Option<WorkerId>,
     ) -> Result<Advanced> {
         let (seq, terms) = (job.seq, job.terms.clone());
         let (advanced, load) = self
-            .write(move |tx, shared| shared.advance(tx, seq, &terms, &change, request_is_open))
+            .write(move |tx, shared| shared.advance(tx, seq, &terms, &change, request_is_open_in))
             .await?;
         if let Some(load) = load {
             *job.terms.pool.load.lock() = load;
@@ -74,7 +74,7 @@ impl Shared {
         seq: i64,
         terms: &Arc<Terms>,
         Change { event, concurrency, outcome }: &Change,
-        request_is_open: bool,
+        request_is_open_in: Option<WorkerId>,
     ) -> Result<(Advanced, Option<Load>)> {
         tallies::lock_pool(tx, terms)?;
         let sql = select_jobs!(" FROM jobs WHERE seq = ?1");
@@ -91,7 +91,7 @@ impl Shared {
         };
         let just_finished = job.is_finished() && !before.is_finished();
         if just_finished {
-            job.hand_over_token(request_is_open);
+            job.vouch_or_give_up(request_is_open_in);
         }
         // Before the row changes: a claim that holds this payer may be waiting to see the row.
         if let Some((payment, _)) = before.open_payment()
@@ -139,7 +139,7 @@ fn update(tx: &Transaction<'_>, job: &Record, outcome: &Outcome, finished: bool)
         "UPDATE jobs SET updated_at = ?2, stage = ?3, holder = ?4, worker = ?5, attempt = ?6, \
          runs = ?7, tx_hash = ?8, settled_at = ?9, failure = ?10, failure_detail = ?11, \
          refund_owed = ?12, erase_at = COALESCE(?13, erase_at), note = COALESCE(?14, note), \
-         output = COALESCE(?15, output), refund_tx_hash = ?16 WHERE seq = ?1",
+         output = COALESCE(?15, output), refund_tx_hash = ?16, vouched_by = ?17 WHERE seq = ?1",
         params![
             job.seq,
             job.updated_at.as_millisecond(),
@@ -157,6 +157,7 @@ fn update(tx: &Transaction<'_>, job: &Record, outcome: &Outcome, finished: bool)
             outcome.note.as_deref(),
             outcome.output.as_deref(),
             job.refund.as_ref().map(|refund| &refund.0),
+            job.vouched_by.map(|worker| worker.0),
         ],
     )
     .map(drop)

@@ -37,8 +37,14 @@ type Result<T> = std::result::Result<T, DatabaseError>;
 
 const MIGRATIONS: Migrations = Migrations {
     component: "jobs",
-    sqlite: &[include_str!("../../migrations/sqlite/1_jobs.sql")],
-    postgres: &[include_str!("../../migrations/postgres/1_jobs.sql")],
+    sqlite: &[
+        include_str!("../../migrations/sqlite/1_jobs.sql"),
+        include_str!("../../migrations/sqlite/2_vouchers.sql"),
+    ],
+    postgres: &[
+        include_str!("../../migrations/postgres/1_jobs.sql"),
+        include_str!("../../migrations/postgres/2_vouchers.sql"),
+    ],
 };
 
 /// What an unfinished job needs besides its record.

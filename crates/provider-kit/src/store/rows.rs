@@ -20,14 +20,14 @@ macro_rules! select_jobs {
         concat!(
             "SELECT seq, id, token_hash, binding, terms, payer, nonce, expiration_ledger, \
              since_ledger, created_at, updated_at, stage, holder, worker, attempt, runs, tx_hash, \
-             settled_at, failure, failure_detail, refund_tx_hash",
+             settled_at, failure, failure_detail, refund_tx_hash, vouched_by",
             $rest
         )
     };
 }
 pub(super) use select_jobs;
 
-pub(super) const EXTRA_COLUMN: usize = 21;
+pub(super) const EXTRA_COLUMN: usize = 22;
 
 /// Reads rows, and remembers the terms and pools that they refer to.
 #[derive(Default)]
@@ -75,6 +75,7 @@ impl Rows {
             updated_at: time(row, 10)?,
             stage: stage(row.get(11)?)?,
             holder: holder(row.get(12)?)?,
+            vouched_by: row.get::<Option<_>>(21)?.map(WorkerId),
             worker: row.get::<Option<_>>(13)?.map(WorkerId),
             attempt: row.get(14)?,
             runs: row.get(15)?,

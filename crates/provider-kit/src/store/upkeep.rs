@@ -5,8 +5,14 @@ use std::{collections::HashMap, time::Duration};
 use stellar_agent_database::params;
 use stellar_agent_protocol::Timestamp;
 
-use super::{Result, Store, rows};
-use crate::{capacity::Load, state::WorkerId};
+use super::{
+    Result, Store,
+    rows::{self, select_jobs},
+};
+use crate::{
+    capacity::Load,
+    state::{Record, WorkerId},
+};
 
 /// How many jobs are in each open stage, across all processes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,6 +46,16 @@ impl Store {
     pub async fn end_lapsed_leases(&self) -> Result<()> {
         let sql = "DELETE FROM job_workers WHERE alive_until < ?1";
         self.write(move |tx, _| tx.execute(sql, params![tx.now_ms()?]).map(drop)).await
+    }
+
+    /// Up to `limit` jobs whose buyers await their tokens from a worker that is gone.
+    pub async fn unanswered(&self, limit: u32) -> Result<Vec<Record>> {
+        let sql = select_jobs!(
+            " FROM jobs WHERE vouched_by IS NOT NULL \
+             AND vouched_by NOT IN (SELECT id FROM job_workers) ORDER BY vouched_by LIMIT ?1"
+        );
+        self.read(move |tx, shared| tx.all(sql, params![limit], |row| shared.rows.record(tx, row)))
+            .await
     }
 
     /// Brings every known pool's load up to date, and returns the pools that have a queue.

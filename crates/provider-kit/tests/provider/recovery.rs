@@ -144,6 +144,36 @@ async fn shutdown_waits_for_a_run_that_cannot_be_repeated_and_leaves_queued_ones
 }
 
 #[tokio::test]
+async fn a_token_that_is_sent_during_shutdown_counts_as_handed_over() {
+    let (world, gate) = (World::new().await, Gate::closed());
+    let seller = world.sell(gate.echo().hold(Service::MAX_HOLD)).await;
+    let (call, payment) = (Call::keyless(), world.payment().await);
+    let (answer, ()) = tokio::join!(call.paid(&seller, &payment), async {
+        gate.wait_for_arrivals(1).await;
+        tokio::join!(biased; seller.provider.engine().shutdown(), async { gate.let_through(1) });
+    });
+    answer.assert_job("succeeded", true);
+
+    let sql = "SELECT seq FROM jobs WHERE holder = 2 AND vouched_by IS NULL";
+    let handed_over =
+        seller.provider.engine().database().read(|tx| tx.one(sql, params![], |_| Ok(())));
+    assert!(handed_over.await.unwrap().is_some());
+}
+
+#[tokio::test]
+async fn a_store_of_the_first_version_keeps_its_jobs() {
+    let (world, call) = (World::new().await, Call::new());
+    let old = world.sell(echo()).await;
+    call.paid(&old, &world.payment().await).await.assert_job("succeeded", true);
+    old.provider.engine().shutdown().await;
+    execute(&old, "DROP INDEX jobs_vouched").await;
+    execute(&old, "ALTER TABLE jobs DROP COLUMN vouched_by").await;
+    execute(&old, "UPDATE schema_versions SET version = 1 WHERE component = 'jobs'").await;
+
+    call.result(&world.sell(echo()).await).await.assert_job("succeeded", true);
+}
+
+#[tokio::test]
 async fn a_job_whose_service_is_gone_waits_an_hour_and_is_then_owed_a_refund() {
     let (world, call) = (World::new().await, Call::new());
     let front = world

@@ -1,4 +1,4 @@
-//! `kill -9` in each state, and a restart on the same store.
+//! `kill -9` in each state that the example can be held in, and a restart on the same store.
 
 use stellar_agent_protocol::{Charged, FailureCode, JobStatus};
 use stellar_agent_provider_kit::PaymentState;
@@ -245,11 +245,10 @@ async fn a_buyer_whose_token_died_with_the_process_is_not_settled() {
     }
 }
 
-async fn assert_refund_becomes_owed(world: &World) {
+pub async fn assert_refund_becomes_owed(world: &World) {
     let owed = async || world.sales().await.pop().filter(|sale| sale.refund_owed);
     let sale = eventually("a refund to be owed", owed).await;
-    let transfers: Vec<_> = world.devnet.transfers().iter().map(|it| Some(it.hash)).collect();
-    assert_eq!(transfers, [sale.transaction]);
+    world.assert_charged_only(&sale);
 }
 
 #[tokio::test]
@@ -279,4 +278,19 @@ async fn a_buyer_whose_token_died_is_owed_a_transfer_that_is_seen_before_the_tak
         let _seller = world.start(QUICK).await;
         assert_refund_becomes_owed(&world).await;
     }
+}
+
+#[tokio::test]
+async fn a_buyer_whose_front_dies_while_a_worker_settles_is_owed_a_refund() {
+    let (world, call) = (World::new().await, Call::keyless(Product::Stats));
+    let front = Seller::start(world.command(QUICK).env("RUN_JOBS", "0")).await;
+    let _worker = world.start(QUICK).await;
+    world.proxy.settles(Settle::Hangs);
+    let request = tokio::spawn(call.paid(&front.url, &world.payment(&call).await));
+    world.proxy.wait_for_offers(1).await;
+    front.kill().await;
+    request.await.unwrap().unwrap_err();
+
+    world.proxy.land_last_offer().await;
+    assert_refund_becomes_owed(&world).await;
 }

@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod crashes;
+mod interruptions;
 mod operation;
 mod replicas;
 mod world;

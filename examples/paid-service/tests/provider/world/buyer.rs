@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::http::{HeaderMap, Request, request::Builder};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use stellar_agent_protocol::{
     Amount, Charge, Charged, FailureCode, JobId, JobStatus, JobToken, JobView,
@@ -13,7 +14,7 @@ use stellar_agent_transport::{Bytes, HttpClient, HttpError, Limits};
 
 use super::{PATIENCE, Payment, eventually};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub enum Product {
     /// Charged up front.
     Report,
@@ -28,7 +29,7 @@ impl Product {
         Self::BOTH.into_iter().find(|product| product.name() == name).unwrap()
     }
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Report => "delayed-report",
             Self::Stats => "text-stats",

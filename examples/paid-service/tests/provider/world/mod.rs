@@ -1,6 +1,7 @@
 //! A devnet, a funded buyer, and a store that outlives the processes on it.
 
 mod buyer;
+mod fixture;
 mod nginx;
 mod process;
 mod proxy;
@@ -11,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+use serde_json::json;
 use stellar_agent_chain::{Authorization, Keypair, Transfer, sign_payment};
 use stellar_agent_database::Location;
 use stellar_agent_devnet::Devnet;
@@ -24,6 +26,7 @@ use tokio::process::Command;
 
 pub use self::{
     buyer::{Answer, Call, Product, get},
+    fixture::Fixture,
     nginx::Nginx,
     process::Seller,
     proxy::{Proxy, Settle},
@@ -55,6 +58,7 @@ pub struct World {
 pub struct Payment {
     pub header: String,
     pub transaction: String,
+    payload: PaymentPayload,
     expiration_ledger: u32,
 }
 
@@ -70,24 +74,29 @@ impl World {
         Self { devnet, proxy, store, payer, pay_to, nonces: 1.into(), _folder: folder }
     }
 
-    /// Nothing is inherited, and every default that names a public host is replaced.
     pub fn command(&self, report_delay: Duration) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_paid-service"));
-        command.env_clear().args(["--json", "--metrics-addr", "127.0.0.1:0"]).envs([
+        self.configure(&mut command)
+            .args(["--json", "--metrics-addr", "127.0.0.1:0"])
+            .env("REPORT_DELAY_SECONDS", report_delay.as_secs_f64().to_string());
+        command
+    }
+
+    /// Nothing is inherited, and every default that names a public host is replaced.
+    fn configure<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.env_clear().envs([
             ("HOST", "127.0.0.1".to_owned()),
             ("PORT", "0".to_owned()),
             ("PAY_TO", self.pay_to.to_string()),
             ("STELLAR_RPC_URL", format!("{}/rpc", self.proxy.url)),
             ("FACILITATOR_URL", format!("{}/facilitator", self.proxy.url)),
             ("LEASE_SECONDS", "1".to_owned()),
-            ("REPORT_DELAY_SECONDS", report_delay.as_secs_f64().to_string()),
         ]);
         match &self.store {
             Location::File(path) => command.env("JOB_DB_PATH", path),
             Location::Url(url) => command.env("DATABASE_URL", url),
             Location::Memory => panic!("processes cannot share memory"),
-        };
-        command
+        }
     }
 
     pub async fn start(&self, report_delay: Duration) -> Seller {
@@ -107,8 +116,8 @@ impl World {
         let signed = sign_payment(network, &self.payer, &authorization).await.unwrap();
         let transaction = signed.to_base64();
         let terms = ExactTerms { network, asset, pay_to, amount, max_timeout_seconds: 60 };
-        let header = x402::encode_header(&PaymentPayload::new(terms.into(), &transaction));
-        Payment { header, transaction, expiration_ledger }
+        let payload = PaymentPayload::new(terms.into(), &transaction);
+        Payment { header: x402::encode_header(&payload), transaction, payload, expiration_ledger }
     }
 
     /// Pays for a job, which must be accepted.
@@ -141,6 +150,31 @@ impl World {
         self.devnet.close_ledgers(past.saturating_sub(self.devnet.latest_ledger()));
     }
 
+    /// The ledger holds this sale's transfer and no other.
+    #[track_caller]
+    pub fn assert_charged_only(&self, sale: &Sale) {
+        let transfers: Vec<_> = self.devnet.transfers().iter().map(|it| Some(it.hash)).collect();
+        assert_eq!(transfers, [sale.transaction]);
+        self.assert_moved(Product::named(&sale.service).price());
+    }
+
+    #[track_caller]
+    pub fn assert_moved(&self, total: Amount) {
+        assert_eq!(self.devnet.usdc_balance(self.pay_to), total);
+        assert_eq!(self.devnet.usdc_balance(self.payer.account()), FUNDS.saturating_sub(total));
+    }
+
+    /// Has the facilitator carry out a payment, as anyone who saw it could.
+    pub async fn land(&self, payment: &Payment) {
+        let payload = &payment.payload;
+        let offer = json!({
+            "x402Version": payload.x402_version,
+            "paymentPayload": payload,
+            "paymentRequirements": payload.accepted,
+        });
+        self.proxy.land(offer.to_string().into()).await;
+    }
+
     pub async fn sales(&self) -> Vec<Sale> {
         Books::open(self.store.clone()).await.unwrap().sales(0, 100).await.unwrap()
     }
@@ -159,8 +193,7 @@ impl World {
         }
         let prices = answers.iter().map(|answer| Product::named(&answer.job().service).price());
         let total = prices.fold(Amount::ZERO, |sum, price| sum.checked_add(price).unwrap());
-        assert_eq!(self.devnet.usdc_balance(pay_to), total);
-        assert_eq!(self.devnet.usdc_balance(payer), FUNDS.saturating_sub(total));
+        self.assert_moved(total);
     }
 }
 

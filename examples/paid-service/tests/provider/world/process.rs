@@ -17,7 +17,7 @@ use super::{PATIENCE, eventually, get};
 
 const SIGKILL: i32 = 9;
 
-/// A `paid-service` process. It is killed on drop, and a failing test prints its log.
+/// A `paid-service` or [`Fixture`](super::Fixture) process. It is killed on drop, and a failing test prints its log.
 pub struct Seller {
     pub url: String,
     child: Child,
@@ -31,8 +31,13 @@ impl Seller {
         let child = command.kill_on_drop(true).spawn().unwrap();
         let mut seller = Self { url: String::new(), child, log };
         let mut lines = BufReader::new(seller.child.stdout.as_mut().unwrap()).lines();
-        let line = timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap();
-        let ready: Value = serde_json::from_str(&line.expect("it did not start")).unwrap();
+        let ready: Value = loop {
+            let line = timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap();
+            // In a fixture, the test harness speaks first.
+            if let Ok(ready) = serde_json::from_str(&line.expect("it did not start")) {
+                break ready;
+            }
+        };
         seller.url = ready["listening"].as_str().unwrap().to_owned();
         seller
     }

@@ -86,6 +86,10 @@ impl Proxy {
     /// Carries out the latest offer without telling the seller.
     pub async fn land_last_offer(&self) {
         let offer = self.shared.script.borrow().offers.last().unwrap().clone();
+        self.land(offer).await;
+    }
+
+    pub(super) async fn land(&self, offer: Bytes) {
         let answer = self.shared.forward(Method::POST, SETTLE, offer).await.unwrap();
         assert_eq!(answer.body["success"], true, "{answer:?}");
     }
