@@ -79,9 +79,10 @@ mod tests {
         let held = async |ids: Vec<JobId>| {
             let filter = filter.clone();
             let count = move |tx: &Transaction<'_>| {
-                ids.iter().map(|&id| filter.lock().may_hold(tx, id).map(usize::from)).sum()
+                let held = ids.iter().map(|&id| filter.lock().may_hold(tx, id).map(usize::from));
+                held.sum::<Result<usize>>()
             };
-            Result::<usize>::unwrap(ours.read(count).await)
+            ours.read(count).await.unwrap()
         };
 
         let mut stored = Vec::new();
