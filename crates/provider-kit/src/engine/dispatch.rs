@@ -47,7 +47,7 @@ impl Core {
         }
     }
 
-    pub(super) fn takes_work(&self) -> bool {
+    pub fn takes_work(&self) -> bool {
         self.settings.run_jobs && !self.is_draining()
     }
 

@@ -24,7 +24,7 @@ use std::{
 use bytes::Bytes;
 use stellar_agent_chain::{LedgerClock, Rpc, Trustline};
 use stellar_agent_database::{Database, DatabaseError};
-use stellar_agent_protocol::{Address, Network};
+use stellar_agent_protocol::{Address, JobId, Network};
 use tokio::sync::Notify;
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
@@ -263,6 +263,17 @@ impl Core {
             }
             Box::pin(tokio::time::sleep(pause)).await;
             pause = longest.min(pause * 2);
+        }
+    }
+
+    /// Reads a job, and outlasts a database outage.
+    async fn find_surely(&self, id: JobId) -> Option<Record> {
+        loop {
+            match self.store.find(id).await {
+                Ok(job) => return job,
+                Err(error) => tracing::warn!(job = %id, %error, "cannot read a job; retrying"),
+            }
+            tokio::time::sleep(RETRY_PAUSES.1).await;
         }
     }
 

@@ -112,11 +112,12 @@ impl Drop for OpenRequest {
             && tokio::runtime::Handle::try_current().is_ok()
         {
             let (core, id, answered) = (self.core.clone(), self.id, self.answered.take());
-            self.core.spawn(async move {
+            // Not ended by a shutdown: an answer may be written after its grace is over.
+            tokio::spawn(async move {
                 let _until_saved = handover;
                 let (job, holder) = match answered {
                     Some(job) => (Some(*job), Holder::HandedOver),
-                    None => (core.store.find(id).await.ok().flatten(), Holder::Nobody),
+                    None => (core.find_surely(id).await, Holder::Nobody),
                 };
                 if let Some(job) = job {
                     core.advance_surely(&job, Event::HolderIs(holder).into(), None).await;

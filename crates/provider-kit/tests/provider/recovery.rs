@@ -17,6 +17,11 @@ async fn execute(seller: &Seller, sql: &'static str) {
     database.write(move |tx| tx.execute(sql, params![])).await.unwrap();
 }
 
+async fn has_job(seller: &Seller, sql: &'static str) -> Option<()> {
+    let database = seller.provider.engine().database();
+    database.read(move |tx| tx.one(sql, params![], |_| Ok(()))).await.unwrap()
+}
+
 #[tokio::test]
 async fn an_interrupted_run_fails_unless_the_service_may_run_twice() {
     type Charge = fn(Service) -> Service;
@@ -155,9 +160,43 @@ async fn a_token_that_is_sent_during_shutdown_counts_as_handed_over() {
     answer.assert_job("succeeded", true);
 
     let sql = "SELECT seq FROM jobs WHERE holder = 2 AND vouched_by IS NULL";
-    let handed_over =
-        seller.provider.engine().database().read(|tx| tx.one(sql, params![], |_| Ok(())));
-    assert!(handed_over.await.unwrap().is_some());
+    assert!(has_job(&seller, sql).await.is_some());
+}
+
+#[tokio::test]
+async fn a_token_that_is_sent_after_the_grace_is_over_counts_as_handed_over() {
+    let (world, gate) = (World::new().await, Gate::closed());
+    let no_grace = world.settings().shutdown_grace(Duration::ZERO);
+    let service = gate.echo().repeatable().hold(Duration::from_secs(2));
+    let stopping = world.sell_with(no_grace, service).await;
+    let (call, payment) = (Call::keyless(), world.payment().await);
+    let (answer, ()) = tokio::join!(call.paid(&stopping, &payment), async {
+        gate.wait_for_arrivals(1).await;
+        stopping.provider.engine().shutdown().await;
+    });
+    answer.assert_job("running", true);
+
+    world
+        .eventually(async || has_job(&stopping, "SELECT 1 FROM jobs WHERE holder = 2").await)
+        .await;
+}
+
+#[tokio::test]
+async fn a_buyer_who_waits_at_a_front_is_never_booked_as_owed_a_refund() {
+    let (world, gate) = (World::new().await, Gate::closed());
+    let service = echo().hold(Service::MAX_HOLD);
+    let front = world.sell_with(world.settings().run_jobs(false), service).await;
+    let _worker = world.sell(gate.echo()).await;
+    let (call, payment) = (Call::keyless(), world.payment().await);
+    let (answer, ()) = tokio::join!(call.paid(&front, &payment), async {
+        gate.wait_for_arrivals(1).await;
+        // The worker gives up on a buyer that nobody has vouched for by the end of the run.
+        let vouched = "SELECT 1 FROM jobs WHERE vouched_by IS NOT NULL";
+        world.eventually(async || has_job(&front, vouched).await).await;
+        gate.let_through(1);
+    });
+    answer.assert_job("succeeded", true);
+    assert!(!front.provider.books().sales(0, 1).await.unwrap()[0].refund_owed);
 }
 
 #[tokio::test]
