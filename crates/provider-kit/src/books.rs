@@ -176,7 +176,7 @@ impl Books {
         transaction: Digest,
     ) -> Result<bool, DatabaseError> {
         let Some(job) = self.0.find(job_id).await? else { return Ok(false) };
-        Ok(self.0.advance(&job, Event::Refunded(transaction).into(), None).await?.applied)
+        Ok(self.0.advance(&job, Event::Refunded(transaction).into()).await?.applied)
     }
 
     /// The input of a job, as JSON text. It is gone once the job finishes, or once it expires if

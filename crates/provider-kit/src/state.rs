@@ -106,7 +106,7 @@ pub(crate) struct Record {
     pub updated_at: Timestamp,
     pub stage: Stage,
     pub holder: Holder,
-    /// The process whose answer an awaiting buyer is counted on to get.
+    /// The process whose answer an awaiting buyer is counted on to get, from the claim on.
     pub vouched_by: Option<WorkerId>,
     pub worker: Option<WorkerId>,
     /// Rises whenever the job changes hands, so that a stale worker's word counts for nothing.
@@ -149,7 +149,7 @@ pub(crate) enum Event {
     },
     /// The chain proves that the transfer can never happen.
     Unpaid,
-    /// This process has the buyer's request open, and will answer it with the token.
+    /// A process that was given up on still has the buyer's request open, and will answer it.
     Vouched(WorkerId),
     /// That process is gone, and never said that it had answered.
     VoucherGone,
@@ -204,7 +204,9 @@ impl Record {
             (Settling | Running, Event::Adopted { attempt, by }) if is_current(attempt) => {
                 next.hand_to(by, self.stage);
                 // The buyer's request most likely died with the worker. If not, it says so.
-                next.vouch_or_give_up(None);
+                if self.vouched_by == self.worker && self.worker != Some(by) {
+                    next.vouched_by = None;
+                }
             }
             (Running, Event::Worked { attempt }) if is_current(attempt) => {
                 if self.open_payment().is_some() {
@@ -244,34 +246,21 @@ impl Record {
             (_, Event::Vouched(worker)) if !self.can_be_collected() => {
                 (next.holder, next.vouched_by) = (Holder::Awaiting, Some(worker));
             }
-            (_, Event::VoucherGone) if self.vouched_by.is_some() => {
-                (next.holder, next.vouched_by) = (Holder::Nobody, None);
-            }
+            (_, Event::VoucherGone) if self.vouched_by.is_some() => next.vouched_by = None,
             (_, Event::HolderIs(holder)) if holder != self.holder => {
                 (next.holder, next.vouched_by) = (holder, None);
             }
             (_, Event::Refunded(refund)) if self.is_refund_owed() => next.refund = Some(refund),
             _ => return None,
         }
+        // Also true of a job that was stored before claims named a voucher.
+        if next.holder == Holder::Awaiting && next.vouched_by.is_none() {
+            next.holder = Holder::Nobody;
+        }
         if !self.is_finished() && next.status() != self.status() {
             next.updated_at = now.max(self.updated_at);
         }
         Some(next)
-    }
-
-    /// Leaves no buyer awaiting its token from nobody in particular. If its request is open in a
-    /// process that we do not know of, that process corrects this before it answers.
-    pub fn vouch_or_give_up(&mut self, request_is_open_in: Option<WorkerId>) {
-        if self.needs_voucher() {
-            match request_is_open_in {
-                Some(worker) => self.vouched_by = Some(worker),
-                None => self.holder = Holder::Nobody,
-            }
-        }
-    }
-
-    pub fn needs_voucher(&self) -> bool {
-        self.holder == Holder::Awaiting && self.vouched_by.is_none()
     }
 
     /// Whether the buyer has the token, or is about to get it.
@@ -494,6 +483,16 @@ mod tests {
             let sent = after(&job, Event::HolderIs(Holder::HandedOver)).unwrap();
             assert!(sent.can_be_collected() && after(&sent, Event::VoucherGone).is_none());
         }
+    }
+
+    #[test]
+    fn a_takeover_gives_up_on_a_buyer_who_waited_at_the_lost_worker() {
+        let mut job = new_job(Charge::OnSuccess, Holder::Awaiting, true);
+        job.vouched_by = job.worker;
+        let holder_after_takeover =
+            |by| job.after(Event::Adopted { attempt: job.attempt, by }, true, NOW).unwrap().holder;
+        assert_eq!(holder_after_takeover(WorkerId(2)), Holder::Nobody);
+        assert_eq!(holder_after_takeover(WorkerId(1)), Holder::Awaiting);
     }
 
     #[test]

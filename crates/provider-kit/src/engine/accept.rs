@@ -17,7 +17,7 @@ use super::{Core, presence::Driver};
 use crate::{
     capacity::{self, Full},
     catalog::Offer,
-    state::{Holder, Record, Stage, Tender},
+    state::{Event, Holder, Record, Stage, Tender},
     store::{Claim, Conflict, Unclaimed, Work},
     terms::Terms,
     time,
@@ -224,7 +224,7 @@ impl Core {
                 updated_at: now,
                 stage: Stage::Queued,
                 holder: order.holder,
-                vouched_by: None,
+                vouched_by: (order.holder == Holder::Awaiting).then_some(self.worker),
                 worker: None,
                 attempt: 0,
                 runs: 0,
@@ -250,8 +250,14 @@ impl Core {
             let result = driver.core.store.claim(claim).await;
             let job = result.as_ref().ok().cloned();
             job.iter().for_each(|job| driver.core.announce(job, None));
-            let _ = answer.send(result);
-            if let Some(job) = job {
+            let has_left = answer.send(result).is_err();
+            if let Some(mut job) = job {
+                // A request that ended during the claim may have found no job to leave word on.
+                if has_left && job.holder == Holder::Awaiting {
+                    let left = Event::HolderIs(Holder::Nobody).into();
+                    let stored = Box::pin(driver.core.advance_surely(&job, left, None)).await;
+                    (job.holder, job.vouched_by) = (stored.holder, stored.vouched_by);
+                }
                 driver.core.drive(job, Some(work)).await;
             }
         });

@@ -242,9 +242,7 @@ impl Core {
         change: impl Into<Change>,
         output: Option<&Bytes>,
     ) -> Result<Advanced, DatabaseError> {
-        let is_open_here = job.needs_voucher() && self.presence.open_request(job.id).is_some();
-        let open_in = is_open_here.then_some(self.worker);
-        let advanced = self.store.advance(job, change.into(), open_in).await?;
+        let advanced = self.store.advance(job, change.into()).await?;
         if advanced.just_finished {
             telemetry::job_finished(&advanced.job);
         }

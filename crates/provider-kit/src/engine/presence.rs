@@ -78,7 +78,7 @@ impl OpenRequest {
         Some(Self { core: core.clone(), id, handover, answered: None, progress })
     }
 
-    /// Records that the buyer will get the token from this process, so that any process may settle the job.
+    /// Takes back a buyer who was given up on while this process seemed to be gone.
     pub async fn vouch_for_buyer(&self, job: &Record) -> Record {
         self.core.advance_surely(job, Event::Vouched(self.core.worker).into(), None).await
     }

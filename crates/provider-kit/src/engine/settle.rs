@@ -143,11 +143,12 @@ impl Core {
             if self.presence.open_request(job.id).is_some() {
                 return true;
             }
-            // The request has ended or is in another process. Either way it leaves word.
+            // The request is in another process, or has ended here and is about to leave word.
             let stored = self.store.find(job.id).await.ok().flatten();
             let overdue = time::between(job.created_at, time::now()) > LONGEST_REQUEST;
             match stored {
-                Some(job) if overdue || !job.needs_voucher() => return job.can_be_collected(),
+                Some(job) if job.vouched_by != Some(self.worker) => return job.can_be_collected(),
+                Some(_) if overdue => return false,
                 _ => tokio::time::sleep(HOLDER_POLL).await,
             }
         }

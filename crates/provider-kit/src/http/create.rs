@@ -249,11 +249,6 @@ async fn hold(
     let mut latest = Progress { job, output: None };
     let mut last_moment = arrived + Service::MAX_HOLD;
     loop {
-        // Unless it hears that the buyer is still here, a worker elsewhere will not settle, and
-        // will book a paid job as owed a refund.
-        if latest.job.needs_voucher() && may_end_elsewhere(core, &latest.job) {
-            latest.job = Box::pin(request.vouch_for_buyer(&latest.job)).await;
-        }
         if core.is_draining() {
             last_moment = last_moment.min(Instant::now() + DRAINING_HOLD);
         }
@@ -273,10 +268,6 @@ async fn hold(
             latest = Progress { job, output: None };
         }
     }
-}
-
-fn may_end_elsewhere(core: &Core, job: &Record) -> bool {
-    job.stage == Stage::Queued || !core.takes_work() || !core.presence.is_driven(job.id)
 }
 
 fn may_end_within(offer: &Offer, job: &Record, time_left: Duration) -> bool {

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Sale,
     capacity::Load,
-    state::{Event, Record, Stage, WorkerId},
+    state::{Event, Record, Stage},
     terms::Terms,
     time,
 };
@@ -50,16 +50,10 @@ pub(crate) struct Advanced {
 }
 
 impl Store {
-    pub async fn advance(
-        &self,
-        job: &Record,
-        change: Change,
-        request_is_open_in: Option<WorkerId>,
-    ) -> Result<Advanced> {
+    pub async fn advance(&self, job: &Record, change: Change) -> Result<Advanced> {
         let (seq, terms) = (job.seq, job.terms.clone());
-        let (advanced, load) = self
-            .write(move |tx, shared| shared.advance(tx, seq, &terms, &change, request_is_open_in))
-            .await?;
+        let (advanced, load) =
+            self.write(move |tx, shared| shared.advance(tx, seq, &terms, &change)).await?;
         if let Some(load) = load {
             *job.terms.pool.load.lock() = load;
         }
@@ -74,7 +68,6 @@ impl Shared {
         seq: i64,
         terms: &Arc<Terms>,
         Change { event, concurrency, outcome }: &Change,
-        request_is_open_in: Option<WorkerId>,
     ) -> Result<(Advanced, Option<Load>)> {
         tallies::lock_pool(tx, terms)?;
         let sql = select_jobs!(" FROM jobs WHERE seq = ?1");
@@ -86,13 +79,10 @@ impl Shared {
         let is_queued = before.stage == Stage::Queued;
         let has_slot =
             concurrency.zip(old_load).is_some_and(|(slots, load)| load.has_slot(slots, is_queued));
-        let Some(mut job) = before.after(event.clone(), has_slot, time::now()) else {
+        let Some(job) = before.after(event.clone(), has_slot, time::now()) else {
             return Ok((Advanced { job: before, applied: false, just_finished: false }, old_load));
         };
         let just_finished = job.is_finished() && !before.is_finished();
-        if just_finished {
-            job.vouch_or_give_up(request_is_open_in);
-        }
         // Before the row changes: a claim that holds this payer may be waiting to see the row.
         if let Some((payment, _)) = before.open_payment()
             && before.awaits_money()

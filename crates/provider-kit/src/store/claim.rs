@@ -153,8 +153,9 @@ fn insert(
     let payment = job.open_payment();
     tx.insert(
         "INSERT INTO jobs (id, token_hash, binding, terms, pool, payer, nonce, expiration_ledger, \
-         since_ledger, start_by_ledger, created_at, updated_at, stage, holder, worker, attempt, runs) \
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?11, ?12, ?13, ?14, ?15, ?16) \
+         since_ledger, start_by_ledger, created_at, updated_at, stage, holder, worker, attempt, \
+         runs, vouched_by) \
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?11, ?12, ?13, ?14, ?15, ?16, ?17) \
          ON CONFLICT DO NOTHING",
         params![
             job.id.as_bytes(),
@@ -173,6 +174,7 @@ fn insert(
             job.worker.map(|worker| worker.0),
             job.attempt,
             job.runs,
+            job.vouched_by.map(|worker| worker.0),
         ],
     )
 }

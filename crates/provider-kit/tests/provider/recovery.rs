@@ -190,13 +190,32 @@ async fn a_buyer_who_waits_at_a_front_is_never_booked_as_owed_a_refund() {
     let (call, payment) = (Call::keyless(), world.payment().await);
     let (answer, ()) = tokio::join!(call.paid(&front, &payment), async {
         gate.wait_for_arrivals(1).await;
-        // The worker gives up on a buyer that nobody has vouched for by the end of the run.
         let vouched = "SELECT 1 FROM jobs WHERE vouched_by IS NOT NULL";
         world.eventually(async || has_job(&front, vouched).await).await;
         gate.let_through(1);
     });
     answer.assert_job("succeeded", true);
     assert!(!front.provider.books().sales(0, 1).await.unwrap()[0].refund_owed);
+}
+
+#[tokio::test]
+async fn a_job_that_ends_elsewhere_before_its_front_writes_again_is_never_owed_a_refund() {
+    let mut world = World::new().await;
+    world.store = world.folder.path().join("triggers.sqlite").into();
+    let service = echo().hold(Service::MAX_HOLD);
+    let front = world.sell_with(world.settings().run_jobs(false), service).await;
+    let _worker = world.sell(echo()).await;
+    // Any vouch after the claim loses the race, and a refund that is owed for a moment is kept.
+    let rig = "CREATE TABLE ever_owed (seq INTEGER);
+        CREATE TRIGGER late_vouch BEFORE UPDATE ON jobs
+            WHEN old.vouched_by IS NULL AND new.vouched_by IS NOT NULL
+            BEGIN SELECT RAISE(IGNORE); END;
+        CREATE TRIGGER owed AFTER UPDATE ON jobs WHEN new.refund_owed = 1
+            BEGIN INSERT INTO ever_owed VALUES (new.seq); END;";
+    front.provider.engine().database().write(move |tx| tx.script(rig)).await.unwrap();
+
+    Call::keyless().paid(&front, &world.payment().await).await.assert_job("succeeded", true);
+    assert!(has_job(&front, "SELECT 1 FROM ever_owed").await.is_none());
 }
 
 #[tokio::test]

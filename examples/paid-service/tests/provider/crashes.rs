@@ -1,5 +1,6 @@
 //! `kill -9` in each state that the example can be held in, and a restart on the same store.
 
+use stellar_agent_database::{Database, Migrations, params};
 use stellar_agent_protocol::{Charged, FailureCode, JobStatus};
 use stellar_agent_provider_kit::PaymentState;
 
@@ -276,6 +277,15 @@ async fn a_buyer_whose_token_died_is_owed_a_transfer_that_is_seen_before_the_tak
         world.proxy.land_last_offer().await;
 
         let _seller = world.start(QUICK).await;
+        let has_ended =
+            async || world.sales().await.pop()?.status.filter(|status| status.is_final());
+        eventually("the transfer to end the job", has_ended).await;
+        // Until its lease lapses, the dead process looks like one that is about to answer.
+        assert!(!world.sales().await[0].refund_owed);
+        let no_tables = Migrations { component: "test", sqlite: &[], postgres: &[] };
+        let store = Database::open(&world.store, &no_tables).await.unwrap();
+        let lapse = "DELETE FROM job_workers WHERE id IN (SELECT vouched_by FROM jobs)";
+        store.write(move |tx| tx.execute(lapse, params![])).await.unwrap();
         assert_refund_becomes_owed(&world).await;
     }
 }
