@@ -138,11 +138,7 @@ fn describe(problem: &Problem) -> String {
 
 /// The start of a stranger's text, with nothing in it that a terminal would act on.
 pub(crate) fn printable(text: &str) -> String {
-    let escaped = |c: char| match c {
-        '"' | '\'' | '\\' => c.to_string(),
-        _ => c.escape_debug().to_string(),
-    };
-    text.chars().take(TEXT_CHARS).map(escaped).collect()
+    stellar_agent_protocol::printable(&text.chars().take(TEXT_CHARS).collect::<String>())
 }
 
 pub(crate) fn jitter() -> u8 {

@@ -63,7 +63,7 @@ pub use network::Network;
 pub use problem::{InputError, Problem, ProblemCode};
 pub use schema::Schema;
 pub use verification::{Hashed, ValidationRequest, VerificationReceipt};
-pub use wire::ParseError;
+pub use wire::{ParseError, printable};
 
 /// The `standard` field of every document of Provider Standard v1.
 pub const STANDARD: &str = "stellar-agent-services/provider@1";

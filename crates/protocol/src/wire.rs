@@ -158,8 +158,15 @@ pub(crate) fn time_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema
     })
 }
 
-/// `text` with the characters that a terminal would act on written as escapes.
-pub(crate) fn printable(text: &str) -> String {
+/// `text` on one line, with each character that a terminal would act on, or a reader could not see,
+/// written as an escape. What is left is also valid in XML.
+///
+/// ```
+/// use stellar_agent_protocol::printable;
+///
+/// assert_eq!(printable("café \u{1b}[2J\n\u{202e}"), r"café \u{1b}[2J\n\u{202e}");
+/// ```
+pub fn printable(text: &str) -> String {
     let escaped = |c: char| match c {
         '"' | '\'' | '\\' => c.to_string(),
         _ => c.escape_debug().to_string(),
