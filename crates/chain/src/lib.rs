@@ -9,6 +9,8 @@
 //! | Read a buyer's payment | [`SignedPayment::decode`] |
 //! | Learn whether it was paid | [`find_payment`], [`find_payments`] |
 //! | Send a transaction of your own | [`TransactionBuilder`], [`operation`], [`submit`] |
+//! | Sign with the key that `--source` names | [`Source`] |
+//! | Read or write Stellar 8004, or audit a receipt | [`registry`] |
 //!
 //! ```
 //! use std::time::Duration;
@@ -44,8 +46,10 @@ mod fate;
 mod local;
 pub mod operation;
 mod payment;
+pub mod registry;
 pub mod rpc;
 mod signer;
+mod source;
 mod submit;
 mod transaction;
 mod transfer;
@@ -63,6 +67,7 @@ pub use payment::{
 };
 pub use rpc::{Rpc, RpcError, SimulationFailure};
 pub use signer::{EnvelopeSigner, InvalidSecretKey, Keypair, PaymentSigner, SignerError};
+pub use source::{Source, SourceError};
 pub use submit::{Outcome, Rejection, resubmit, submit};
 pub use transaction::{BASE_FEE, SignedTransaction, TransactionBuilder, TransactionError};
 pub use transfer::Transfer;

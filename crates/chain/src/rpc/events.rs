@@ -103,11 +103,15 @@ impl EventPage {
     /// The last ledger whose events have all been listed, given the `limit` that was asked for.
     /// `None` if the cursor has a form that does not say.
     pub fn scanned_through(&self, limit: u32) -> Option<u32> {
-        let position: u64 = self.cursor.split_once('-')?.0.parse().ok()?;
-        let ledger = u32::try_from(position >> 32).ok()?;
+        let ledger = cursor_ledger(&self.cursor)?;
         let stopped_inside = self.events.len() >= limit as usize;
         Some(ledger.saturating_sub(stopped_inside.into()).min(self.latest_ledger))
     }
+}
+
+pub(super) fn cursor_ledger(cursor: &str) -> Option<u32> {
+    let position: u64 = cursor.split_once('-')?.0.parse().ok()?;
+    u32::try_from(position >> 32).ok()
 }
 
 impl Rpc {

@@ -29,6 +29,7 @@ pub use self::transactions::{
     TransactionRecord,
 };
 pub use self::wire::Encoded;
+pub(crate) use self::wire::excerpt;
 
 /// A client for one RPC endpoint, or for [several](Self::connect_all). Clones share their
 /// connections.
@@ -48,6 +49,14 @@ pub enum Start {
 }
 
 impl Start {
+    /// The ledger that it points into, unless a cursor's form does not say.
+    pub(crate) fn ledger(&self) -> Option<u32> {
+        match self {
+            Self::Ledger(ledger) => Some(*ledger),
+            Self::Cursor(cursor) => events::cursor_ledger(cursor),
+        }
+    }
+
     fn params(&self, limit: u32) -> Value {
         match self {
             Self::Ledger(ledger) => json!({"startLedger": ledger, "pagination": {"limit": limit}}),

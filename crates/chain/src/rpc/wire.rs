@@ -61,7 +61,7 @@ impl<T> fmt::Debug for Encoded<T> {
 
 /// The start of a node's text, fit for a log or a terminal. What follows the first line of a
 /// host error is its event log, which can hold signatures.
-pub(super) fn excerpt(text: &str) -> String {
+pub(crate) fn excerpt(text: &str) -> String {
     let line = text.lines().next().unwrap_or_default();
     line.chars().filter(|c| !c.is_control()).take(EXCERPT_CHARS).collect()
 }
