@@ -1,5 +1,6 @@
 use std::error::Error;
 use std::fmt;
+use std::io;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -59,6 +60,18 @@ impl HttpError {
         matches!(self.kind, Kind::Blocked(_))
     }
 
+    /// True if this machine could not make the call: it has no certificates to trust, no network
+    /// or no free sockets. That says nothing about the server.
+    pub fn is_local_fault(&self) -> bool {
+        match &self.kind {
+            Kind::Roots(_) => true,
+            Kind::Connect(cause) => {
+                causes::chain(&**cause).filter_map(|cause| cause.downcast_ref()).any(is_local)
+            }
+            _ => false,
+        }
+    }
+
     /// True if the call ran past its deadline.
     pub fn is_timeout(&self) -> bool {
         matches!(self.kind, Kind::Deadline(_))
@@ -68,6 +81,13 @@ impl HttpError {
     pub fn is_too_large(&self) -> bool {
         matches!(self.kind, Kind::TooLarge(_))
     }
+}
+
+fn is_local(error: &io::Error) -> bool {
+    use io::ErrorKind::{NetworkDown, NetworkUnreachable, OutOfMemory};
+    // ENFILE and EMFILE, which have no `ErrorKind`.
+    let is_out_of_files = cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24));
+    is_out_of_files || matches!(error.kind(), NetworkDown | NetworkUnreachable | OutOfMemory)
 }
 
 impl Kind {

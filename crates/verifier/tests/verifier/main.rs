@@ -1,0 +1,3 @@
+//! The verifier against real providers on the devnet.
+
+#![allow(clippy::unwrap_used)]
