@@ -6,7 +6,7 @@ use stellar_agent_protocol::{Manifest, PaymentReceipt, Timestamp};
 use stellar_agent_transport::HttpClient;
 use url::Url;
 
-use crate::checks::{burst, challenge, hygiene, manifest};
+use crate::checks::{burst, challenge, hygiene, identity, manifest};
 use crate::client::Client;
 use crate::context::{Context, off_thread};
 use crate::inputs::Plan;
@@ -103,7 +103,9 @@ impl Verifier {
 async fn probe(cx: &Context) -> ([Outcome; 6], Option<PaymentReceipt>) {
     let start = |check| Notes::start(check, &cx.options, &cx.client);
 
-    let c2 = start(Check::Identity).finish(Some(Stop::skip("the registry was not read")));
+    let notes = start(Check::Identity);
+    let ended = identity::run(cx, &notes).await;
+    let c2 = notes.finish(ended.err());
 
     let notes = start(Check::Challenge);
     let ended = challenge::run(cx, &notes).await;

@@ -1,5 +1,7 @@
 //! Keeping other people's text harmless.
 
+use stellar_agent_protocol::printable;
+
 /// Long enough for a service name, an address or a hash.
 const MAX_TOKEN_CHARS: usize = 64;
 
@@ -16,11 +18,7 @@ pub(crate) fn plain(value: &str) -> &str {
 
 /// `text` as one line of at most `max_chars`, with whatever a terminal would act on escaped.
 pub(crate) fn one_line(text: &str, max_chars: usize) -> String {
-    let escaped = text.chars().flat_map(|c| {
-        let is_quoting = matches!(c, '"' | '\'' | '\\');
-        c.escape_debug().skip(usize::from(is_quoting))
-    });
-    let mut line: String = escaped.take(max_chars + 1).collect();
+    let mut line = printable(&text.chars().take(max_chars + 1).collect::<String>());
     if line.chars().count() > max_chars {
         line = line.chars().take(max_chars - 1).chain(['…']).collect();
     }

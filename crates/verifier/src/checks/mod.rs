@@ -3,5 +3,6 @@
 pub(crate) mod burst;
 pub(crate) mod challenge;
 pub(crate) mod hygiene;
+pub(crate) mod identity;
 pub(crate) mod manifest;
 mod openapi;

@@ -16,7 +16,7 @@ use stellar_agent_transport::HttpClient;
 use url::{Origin, Url};
 
 pub(crate) use call::{BROWSER_ORIGIN, Call, Endpoint, JobKey};
-pub(crate) use exchange::{Cause, Exchange, NoAnswer};
+pub(crate) use exchange::{Cause, Exchange, NoAnswer, own_fault};
 pub(crate) use secrets::{Secrets, holds_secret_key};
 
 use crate::checks::hygiene::Record;
