@@ -9,7 +9,10 @@ use stellar_agent_transport::TlsFiles;
 
 use crate::{
     Devnet, DevnetError,
-    ledger::rules::{MAX_TTL, MinimumTtl},
+    ledger::{
+        registries::RegistryCode,
+        rules::{MAX_TTL, MinimumTtl},
+    },
     service::Service,
 };
 
@@ -33,6 +36,7 @@ pub struct DevnetBuilder {
     pub(crate) capacity: usize,
     pub(crate) channels: usize,
     pub(crate) ttl: MinimumTtl,
+    pub(crate) registries: RegistryCode,
 }
 
 impl Default for DevnetBuilder {
@@ -47,6 +51,7 @@ impl Default for DevnetBuilder {
             capacity: 500,
             channels: 500,
             ttl: MinimumTtl { temporary: 17_280, persistent: 120_960 },
+            registries: RegistryCode::default(),
         }
     }
 }
@@ -62,7 +67,7 @@ impl DevnetBuilder {
         Self { interval: None, ..self }
     }
 
-    /// Uses this network's passphrase and USDC. The default is testnet.
+    /// Uses this network's passphrase, USDC and registry ids. The default is testnet.
     ///
     /// What is signed for the devnet is valid on the network it imitates: use throwaway keys.
     pub fn network(self, network: Network) -> Self {
@@ -118,6 +123,20 @@ impl DevnetBuilder {
     /// New persistent entries live at least this many ledgers. The default is 120,960.
     pub fn min_persistent_ttl(mut self, ledgers: u32) -> Self {
         self.ttl.persistent = ledgers;
+        self
+    }
+
+    /// Runs this contract at the 8004 identity registry's id instead of the devnet's own. Its
+    /// constructor is given an owner, a name and a symbol.
+    pub fn identity_registry_wasm(mut self, wasm: impl Into<Vec<u8>>) -> Self {
+        self.registries.identity = Some(wasm.into());
+        self
+    }
+
+    /// Runs this contract at the 8004 validation registry's id instead of the devnet's own. Its
+    /// constructor is given an owner and the identity registry.
+    pub fn validation_registry_wasm(mut self, wasm: impl Into<Vec<u8>>) -> Self {
+        self.registries.validation = Some(wasm.into());
         self
     }
 

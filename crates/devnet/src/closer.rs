@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use stellar_agent_protocol::Address;
+use stellar_agent_protocol::{AccountId, Address};
 use stellar_xdr::{Hash, LedgerKey};
 use tokio::sync::oneshot;
 
@@ -22,6 +22,7 @@ use crate::{
         genesis::{self, Gift},
         host::Modules,
         queue::Selection,
+        registries::{self, RegistryCode},
         rules::{BASE_FEE, Rules},
         state::{Draft, Entries, Ledger, is_temporary},
         transaction::Moment,
@@ -40,6 +41,7 @@ type Landed = (Arc<ClosedLedger>, usize);
 enum Command {
     Close(u32, Sender<()>),
     Give(Vec<Gift>, Reply<()>),
+    Register(AccountId, Vec<String>, Reply<Vec<u32>>),
     Friendbot(Address, Reply<Landed>),
     Stop,
 }
@@ -58,6 +60,14 @@ impl CloserHandle {
 
     pub async fn give(&self, gifts: Vec<Gift>) -> Result<(), DevnetError> {
         self.ask(|reply| Command::Give(gifts, reply)).await
+    }
+
+    pub async fn register(
+        &self,
+        owner: AccountId,
+        uris: Vec<String>,
+    ) -> Result<Vec<u32>, DevnetError> {
+        self.ask(|reply| Command::Register(owner, uris, reply)).await
     }
 
     /// Waits for the ledger that holds friendbot's transaction.
@@ -90,6 +100,7 @@ impl Closer {
     /// Continues the chain in `folder`, or starts a new one.
     pub fn open(
         rules: Rules,
+        code: &RegistryCode,
         retention: u32,
         folder: Option<&Path>,
     ) -> Result<(Self, CloserHandle), DevnetError> {
@@ -113,6 +124,11 @@ impl Closer {
                 (header, draft)
             }
         };
+        // Apart from genesis, so that a stored chain without them gains them too.
+        registries::install(&rules, code, &mut draft)?;
+        if let Some(store) = &mut store {
+            store.save(&draft, None, 0).map_err(unusable)?;
+        }
         genesis::publish_settings(&rules, &mut draft);
 
         let entries = draft.entries;
@@ -148,7 +164,18 @@ impl Closer {
                 due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
             match self.commands.recv_timeout(wait) {
                 Ok(Command::Close(count, _done)) => (0..count).try_for_each(|_| self.close())?,
-                Ok(Command::Give(gifts, reply)) => drop(reply.send(self.give(&gifts)?)),
+                Ok(Command::Give(gifts, reply)) => {
+                    drop(reply.send(self.amend(|rules, draft| {
+                        gifts.iter().try_for_each(|gift| gift.give(rules, draft))
+                    })?))
+                }
+                Ok(Command::Register(owner, uris, reply)) => {
+                    drop(reply.send(self.amend(|rules, draft| {
+                        uris.iter()
+                            .map(|uri| registries::register(rules, draft, owner, uri))
+                            .collect()
+                    })?))
+                }
                 Ok(Command::Friendbot(_, reply))
                     if self.friendbot_calls.len() >= MAX_FRIENDBOT_CALLS =>
                 {
@@ -166,17 +193,21 @@ impl Closer {
         }
     }
 
-    /// The outer error stops the devnet; the inner one is the caller's.
-    fn give(&mut self, gifts: &[Gift]) -> Result<Result<(), DevnetError>, StoreError> {
+    /// Changes the latest ledger in place, all or nothing. The outer error stops the devnet; the
+    /// inner one is the caller's.
+    fn amend<T>(
+        &mut self,
+        change: impl FnOnce(&Rules, &mut Draft) -> Result<T, DevnetError>,
+    ) -> Result<Result<T, DevnetError>, StoreError> {
         let state = self.node.state();
         let mut draft = Draft::new(state.entries.clone(), state.sequence());
-        let given = gifts.iter().try_for_each(|gift| gift.give(&self.node.rules, &mut draft));
-        if given.is_ok() {
+        let outcome = change(&self.node.rules, &mut draft);
+        if outcome.is_ok() {
             self.save(&draft, None)?;
             let amended = Ledger { header: state.header.clone(), entries: draft.entries };
             self.node.history.write().amend(amended);
         }
-        Ok(given)
+        Ok(outcome)
     }
 
     fn close(&mut self) -> Result<(), StoreError> {

@@ -109,6 +109,17 @@ impl Devnet {
         self.closer.give(vec![Gift::Account(account.0)]).await
     }
 
+    /// Registers an 8004 agent of `owner`'s for each URI, and returns their ids. They are there on
+    /// return: no ledger closes, and there is no event, as for agents older than the RPC's history.
+    pub async fn register_agents(
+        &self,
+        owner: AccountId,
+        uris: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Vec<u32>, DevnetError> {
+        let uris = uris.into_iter().map(Into::into).collect();
+        self.closer.register(owner, uris).await
+    }
+
     /// The USDC held; zero without a trustline.
     pub fn usdc_balance(&self, holder: impl Into<Address>) -> Amount {
         genesis::usdc_balance(&self.node.rules, &self.node.state().entries, holder.into())

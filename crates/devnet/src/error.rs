@@ -1,5 +1,6 @@
 use std::{error::Error, path::PathBuf};
 
+use stellar_agent_chain::registry::Registry;
 use stellar_agent_protocol::Address;
 use stellar_agent_transport::ServerError;
 
@@ -26,6 +27,9 @@ pub enum DevnetError {
     /// Threads, the Soroban host or the facilitator could not be set up.
     #[error("cannot start the devnet")]
     Start(#[source] Cause),
+    /// A registry's code could not be loaded, or did not register an agent.
+    #[error("cannot use the {0}: {1}")]
+    Registry(Registry, String),
     /// The gift does not fit the balance or the trustline's limit.
     #[error("{0} cannot hold that much more; ask for less, or raise its trustline's limit")]
     TooMuch(Address),

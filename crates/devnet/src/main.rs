@@ -3,14 +3,16 @@
 use std::{
     io::{self, Write},
     net::IpAddr,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
     time::Duration,
 };
 
+use anyhow::Context;
 use clap::{Parser, Subcommand};
 use serde_json::json;
-use stellar_agent_devnet::{DEFAULT_PORT, Devnet, DevnetError};
+use stellar_agent_chain::registry::Registry;
+use stellar_agent_devnet::{DEFAULT_PORT, Devnet, DevnetBuilder, DevnetError};
 use stellar_agent_transport::{cli, shutdown_signal};
 
 const EXAMPLES: &str = "\
@@ -21,7 +23,7 @@ Examples:
 
 It uses the testnet passphrase, so what you sign here is valid on testnet: use throwaway keys.";
 
-/// A local Stellar network on the real Soroban host, with USDC, a faucet and an x402 facilitator
+/// A local Stellar network on the real Soroban host, with USDC, an x402 facilitator and Stellar 8004
 #[derive(Parser)]
 #[command(name = "stellar-devnet", version, after_help = EXAMPLES)]
 struct Args {
@@ -46,6 +48,12 @@ struct Args {
     /// The facilitator's channel accounts; 0 turns it off [default: 500]
     #[arg(long, value_name = "N")]
     channels: Option<usize>,
+    /// Run this contract as the 8004 identity registry [default: the devnet's own]
+    #[arg(long, value_name = "FILE")]
+    identity_registry_wasm: Option<PathBuf>,
+    /// Run this contract as the 8004 validation registry [default: the devnet's own]
+    #[arg(long, value_name = "FILE")]
+    validation_registry_wasm: Option<PathBuf>,
     #[command(flatten)]
     tls: cli::TlsArgs,
     /// Once ready, print the endpoints as one line of JSON
@@ -77,7 +85,7 @@ async fn run(args: Args) -> anyhow::Result<()> {
         return Ok(completions.print::<Args>()?);
     }
     let stop = shutdown_signal();
-    let devnet = match start(&args).await {
+    let devnet = match builder(&args)?.start().await {
         Err(DevnetError::Setting(rule)) => return Err(cli::UsageError::new(rule).into()),
         started => started?,
     };
@@ -90,7 +98,7 @@ async fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn start(args: &Args) -> Result<Devnet, DevnetError> {
+fn builder(args: &Args) -> anyhow::Result<DevnetBuilder> {
     let mut builder = Devnet::builder()
         .host(args.host)
         .port(args.port)
@@ -108,7 +116,17 @@ async fn start(args: &Args) -> Result<Devnet, DevnetError> {
     if let Some(channels) = args.channels {
         builder = builder.channels(channels);
     }
-    builder.start().await
+    if let Some(file) = &args.identity_registry_wasm {
+        builder = builder.identity_registry_wasm(read(file)?);
+    }
+    if let Some(file) = &args.validation_registry_wasm {
+        builder = builder.validation_registry_wasm(read(file)?);
+    }
+    Ok(builder)
+}
+
+fn read(file: &Path) -> anyhow::Result<Vec<u8>> {
+    std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))
 }
 
 fn announce(devnet: &Devnet, args: &Args) -> io::Result<()> {
@@ -125,6 +143,8 @@ fn announce(devnet: &Devnet, args: &Args) -> io::Result<()> {
             "network": network,
             "passphrase": network.passphrase(),
             "usdc": network.usdc(),
+            "identityRegistry": Registry::Identity.id(network),
+            "validationRegistry": Registry::Validation.id(network),
             "latestLedger": ledger,
         });
         return writeln!(out, "{endpoints}");
@@ -135,5 +155,7 @@ fn announce(devnet: &Devnet, args: &Args) -> io::Result<()> {
     writeln!(out, "  Faucet       {url}/faucet?addr=G…&amount=100")?;
     writeln!(out, "  Friendbot    {url}/friendbot?addr=G…")?;
     writeln!(out, "  Passphrase   {}", network.passphrase())?;
+    writeln!(out, "  Identity     {}", Registry::Identity.id(network))?;
+    writeln!(out, "  Validation   {}", Registry::Validation.id(network))?;
     writeln!(out, "  USDC         {}", network.usdc())
 }

@@ -102,7 +102,8 @@ fn run(
     let server = runtime.block_on(Server::bind(settings.address, settings.tls.clone()))?;
     let rules = Rules::new(settings.network, settings.capacity, settings.ttl);
     let rules = rules.map_err(DevnetError::start)?;
-    let (closer, handle) = Closer::open(rules, settings.history, settings.data_dir.as_deref())?;
+    let (closer, handle) =
+        Closer::open(rules, &settings.registries, settings.history, settings.data_dir.as_deref())?;
     let ready = Ready { node: closer.node.clone(), closer: handle.clone(), url: server.url() };
     let interval = settings.interval;
     let closer_thread = spawn("devnet-closer", move || closer.run(interval))?;

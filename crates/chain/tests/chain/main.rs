@@ -6,6 +6,7 @@ mod clock;
 mod decode;
 mod failover;
 mod fate;
+mod registry;
 mod rpc;
 mod submit;
 mod support;

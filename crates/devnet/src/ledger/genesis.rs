@@ -35,7 +35,7 @@ const FRIENDBOT_BID: i64 = 10 * XLM;
 static FRIENDBOT: LazyLock<SigningKey> =
     LazyLock::new(|| SigningKey::from_bytes(&Digest::of(b"stellar-devnet friendbot").0));
 
-fn friendbot() -> AccountId {
+pub fn friendbot() -> AccountId {
     codec::account(FRIENDBOT.verifying_key().to_bytes())
 }
 
@@ -49,7 +49,7 @@ pub fn genesis(rules: &Rules, close_time: u64) -> Result<(LedgerHeader, Draft), 
             contract_id_preimage: ContractIdPreimage::Asset(asset),
             executable: ContractExecutable::StellarAsset,
         });
-        let created = simulate_as_friendbot(rules, &draft.entries, 1, create)?.changes;
+        let created = simulate_as(&friendbot(), rules, &draft.entries, 1, create)?.changes;
         // With any shorter life, some payer would soon fund the contract's extension.
         for entry in created.into_iter().filter_map(|change| change.state_after) {
             draft.put(entry.data, Some(MAX_TTL));
@@ -171,7 +171,7 @@ pub fn friendbot_transaction(
             });
             let next = ledger.sequence() + 1;
             let Simulated { auth, data, .. } =
-                simulate_as_friendbot(rules, &ledger.entries, next, host_function.clone())?;
+                simulate_as(&friendbot(), rules, &ledger.entries, next, host_function.clone())?;
             let invoke = InvokeHostFunctionOp { host_function, auth: list(auth) };
             (OperationBody::InvokeHostFunction(invoke), data.resource_fee, TransactionExt::V1(data))
         }
@@ -195,16 +195,17 @@ pub fn friendbot_transaction(
         .map_err(|refusal| refusal.result.result.name().into())
 }
 
-fn simulate_as_friendbot(
+/// For calls that only `source` authorizes, so that neither time nor a nonce is involved.
+pub fn simulate_as(
+    source: &AccountId,
     rules: &Rules,
     entries: &Entries,
     sequence: u32,
     function: HostFunction,
 ) -> Result<Simulated, SimulationFailure> {
-    // Friendbot authorizes as the source account, so neither time nor a nonce is involved.
     let simulation = Simulation {
         ledger: rules.ledger_info(sequence, 0),
-        source: &friendbot(),
+        source,
         function,
         auth: RecordingInvocationAuthMode::recording(true, false),
         instruction_leeway: 0,

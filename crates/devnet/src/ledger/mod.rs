@@ -7,6 +7,7 @@ pub mod events;
 pub mod genesis;
 pub mod host;
 pub mod queue;
+pub mod registries;
 mod resources;
 pub mod rules;
 pub mod simulate;
