@@ -13,4 +13,5 @@ mod funding;
 mod history;
 mod lifecycle;
 mod payments;
+mod registries;
 mod support;

@@ -8,6 +8,7 @@ use stellar_agent_protocol::{Address, Digest, Manifest};
 use stellar_agent_transport::HttpClient;
 
 use super::{Audit, AuditError, Validator, audit_record};
+use crate::RpcError;
 use crate::registry::{Registries, RegistryError, ValidationStatus};
 
 /// An owner can add requests without end. This is years of daily ones.
@@ -61,7 +62,10 @@ async fn answers(
         let reads: Vec<_> = batch.iter().map(|hash| validation.status(*hash)).collect();
         for (hash, status) in batch.iter().zip(try_join_all(reads).await?) {
             // A node that lags may not have a listed request yet, and its answer may be the latest.
-            let status = status.ok_or(RegistryError::Unexpected("list of requests"))?;
+            let status = status.ok_or_else(|| {
+                let problem = "a listed request has no record";
+                RegistryError::from(RpcError::malformed("simulateTransaction", problem))
+            })?;
             if status.has_response && status.tag == REGISTRY_TAG {
                 answers.push((*hash, status));
             }
