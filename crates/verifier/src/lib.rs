@@ -23,6 +23,7 @@ mod context;
 mod inputs;
 mod notes;
 mod options;
+mod payer;
 mod report;
 mod rules;
 mod run;
@@ -32,6 +33,7 @@ pub use stellar_agent_protocol::Severity;
 pub use stellar_agent_protocol::verification::{Check, CheckStatus, Level};
 
 pub use options::{OnProgress, Options, Progress};
+pub use payer::{Budget, Payer, PayerError, PayerLimits};
 pub use report::{Finding, Outcome, ReceiptError, Report};
 pub use rules::Rule;
 pub use run::Verifier;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use stellar_agent_protocol::{Address, Mode};
 use stellar_agent_transport::{HttpClient, Reach};
 
-use crate::{Check, Outcome};
+use crate::{Check, Outcome, Payer};
 
 /// Called as a run goes on. It must not block.
 pub type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
@@ -32,6 +32,8 @@ pub struct Options {
     pub service: Option<String>,
     /// That service's input. The default is its example.
     pub input: Option<Value>,
+    /// Pays for the jobs of C4 and C7. Without one, C4 and C5 are skipped, and C7 is its burst.
+    pub payer: Option<Payer>,
     /// Hears how the run is going.
     pub progress: Option<OnProgress>,
 }

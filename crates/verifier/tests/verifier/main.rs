@@ -1,3 +1,5 @@
 //! The verifier against real providers on the devnet.
 
 #![allow(clippy::unwrap_used)]
+
+mod world;
