@@ -17,21 +17,25 @@
 //! # }
 //! ```
 
+mod badge;
 mod checks;
 mod client;
 mod context;
 mod inputs;
 mod notes;
 mod options;
+pub mod page;
 mod payer;
 mod report;
 mod rules;
 mod run;
 mod text;
+pub mod words;
 
 pub use stellar_agent_protocol::Severity;
 pub use stellar_agent_protocol::verification::{Check, CheckStatus, Level};
 
+pub use badge::Badge;
 pub use options::{OnProgress, Options, Progress};
 pub use payer::{Budget, Payer, PayerError, PayerLimits};
 pub use report::{Finding, Outcome, ReceiptError, Report};
