@@ -6,7 +6,7 @@ use stellar_agent_protocol::{Manifest, PaymentReceipt, Timestamp};
 use stellar_agent_transport::HttpClient;
 use url::Url;
 
-use crate::checks::{burst, challenge, hygiene, identity, manifest};
+use crate::checks::{burst, challenge, hygiene, identity, manifest, paid};
 use crate::client::Client;
 use crate::context::{Context, off_thread};
 use crate::inputs::Plan;
@@ -111,20 +111,29 @@ async fn probe(cx: &Context) -> ([Outcome; 6], Option<PaymentReceipt>) {
     let ended = challenge::run(cx, &notes).await;
     let c3 = notes.finish(ended.err());
 
-    let unpaid = || Some(Stop::skip("it needs a payment; run verifier verify --pay"));
-    let c4 = start(Check::PaidCall).finish(unpaid());
-    let c5 = start(Check::Recovery).finish(unpaid());
+    let notes = start(Check::PaidCall);
+    let ended = paid::call::run(cx, &notes, &c3).await;
+    let c4 = notes.finish(ended.as_ref().err().cloned());
+    let purchase = ended.ok().filter(|_| c4.status == CheckStatus::Passed);
+    let payment = purchase.as_ref().map(paid::Purchase::receipt);
+
+    let notes = start(Check::Recovery);
+    let ended = paid::recovery::run(cx, &notes, purchase.as_ref()).await;
+    let c5 = notes.finish(ended.err());
 
     let hygiene_notes = start(Check::Hygiene);
     let probed = hygiene::probe(cx, &hygiene_notes).await;
 
     let notes = start(Check::Load);
-    let ended = burst::run(cx, &notes).await;
+    let ended = match burst::run(cx, &notes).await {
+        Ok(()) => paid::load::run(cx, &notes, purchase).await,
+        stopped => stopped,
+    };
     let c7 = notes.finish(ended.err());
 
     hygiene::review(&cx.client, &hygiene_notes);
     let c6 = hygiene_notes.finish(probed.err());
-    ([c2, c3, c4, c5, c6, c7], None)
+    ([c2, c3, c4, c5, c6, c7], payment)
 }
 
 /// To the millisecond, as other readers of a receipt keep time.

@@ -6,3 +6,4 @@ pub(crate) mod hygiene;
 pub(crate) mod identity;
 pub(crate) mod manifest;
 mod openapi;
+pub(crate) mod paid;
