@@ -5,7 +5,7 @@ use stellar_agent_protocol::manifest::Service;
 use stellar_agent_protocol::{Amount, Manifest};
 use url::Url;
 
-use crate::client::{Call, Cause, Endpoint};
+use crate::client::{Call, Endpoint};
 use crate::context::{Context, off_thread};
 use crate::notes::{Notes, Stop};
 use crate::{Finding, Rule};
@@ -19,9 +19,9 @@ pub(super) async fn run(cx: &Context, notes: &Notes) -> Result<(), Stop> {
         return Ok(());
     };
     let call = Call::new(Endpoint::Document, url).max_answer_bytes(MAX_BYTES);
-    let answer = match cx.client.send(&call).await {
+    let answer = match cx.client.send_patiently(&call).await {
         Ok(answer) if answer.status == 200 => answer,
-        Err(silence) if matches!(&silence.cause, Cause::Http(error) if error.is_local_fault()) => {
+        Err(silence) if silence.http().is_some_and(|error| error.is_local_fault()) => {
             return Err(silence.breaks(Rule::D3));
         }
         _ => {

@@ -3,4 +3,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod paid;
+mod unpaid;
 mod world;

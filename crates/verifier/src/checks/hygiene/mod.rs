@@ -11,7 +11,7 @@ use stellar_agent_protocol::{ProblemCode, header};
 use crate::client::{Call, Client, Endpoint, Exchange, JobKey, NoAnswer, Secrets};
 use crate::context::Context;
 use crate::notes::{Findings, Notes, Stop};
-use crate::{Finding, Rule};
+use crate::{Finding, Rule, Severity};
 
 /// A server may refuse a body and hang up while it is still being sent, which can lose the answer.
 const TRIES_WITH_LARGE_BODY: usize = 5;
@@ -56,7 +56,7 @@ async fn preflight(cx: &Context, notes: &Notes, service: &Service) {
         Ok(answer) => notes.evidence("preflight", answer.status),
         Err(silence) => {
             if let Stop::Broken(finding) = silence.breaks(Rule::J17) {
-                notes.add(Finding { severity: crate::Severity::Warn, ..finding });
+                notes.add(Finding { severity: Severity::Warn, ..finding });
             }
         }
     }
@@ -72,7 +72,9 @@ async fn oversized_body(cx: &Context, notes: &Notes, service: &Service) -> Resul
             answer => answer.map_err(|silence| silence.breaks(Rule::BodyLimit))?,
         };
         notes.evidence("bodyLimit", json!({ "bytes": bytes, "status": answer.status }));
-        if !answer.is_problem(ProblemCode::PayloadTooLarge) {
+        // A redirect fails this check under its own rule, and says nothing of the limit.
+        let is_redirect = (300..400).contains(&answer.status);
+        if !is_redirect && !answer.is_problem(ProblemCode::PayloadTooLarge) {
             let got = answer.summary();
             let message = format!("a body of {bytes} bytes got {got}, not 413 payload_too_large");
             notes.add(Finding::fail(Rule::BodyLimit, message).during(&answer));
