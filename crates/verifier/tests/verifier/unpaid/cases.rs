@@ -77,6 +77,11 @@ fn state(reply: &mut Reply, pointer: &str, value: Value) {
     });
 }
 
+fn full_with_code(reply: &mut Reply, code: &str) {
+    *reply = Reply::problem(ProblemCode::Unavailable);
+    reply.edit_json(|problem| problem["code"] = json!(code));
+}
+
 fn append(text: &mut Value, suffix: &str) {
     *text = format!("{}{suffix}", text.as_str().unwrap()).into();
 }
@@ -234,6 +239,8 @@ pub fn cases(rule: Rule) -> Vec<Case> {
         Rule::E1 => fails(
             c6,
             [
+                Fault::UnderLoad(|reply| full_with_code(reply, "overloaded")),
+                Fault::UnderLoad(|reply| full_with_code(reply, "rate_limited")),
                 creating(400, |_, reply| reply.set_header("content-type", "application/json")),
                 creating(400, |_, reply| reply.edit_json(|problem| problem["status"] = json!(422))),
                 creating(413, |_, reply| {

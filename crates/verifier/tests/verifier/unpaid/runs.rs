@@ -181,6 +181,27 @@ async fn a_busy_provider_is_asked_again_and_one_that_stays_busy_is_skipped() {
 }
 
 #[tokio::test]
+async fn a_burst_may_be_turned_away_only_with_a_time_to_come_back() {
+    let world = World::start().await;
+    let site = world.provider().start().await;
+    for (retry_after, statuses) in [("7", "P-P--PP"), ("soon", "P-P--FF")] {
+        let mut challenges = 0;
+        site.reset();
+        site.tamper(move |_, reply| {
+            challenges += usize::from(reply.status == 402);
+            if reply.status == 402 && challenges > 10 {
+                *reply = Reply::problem(ProblemCode::RateLimited);
+                reply.set_header("retry-after", retry_after);
+            }
+        });
+        let report = check(&site, world.options()).await;
+        assert_statuses(&report, statuses);
+        let burst = &report.outcome(Check::Load).evidence["burst"];
+        assert_eq!(burst["statuses"], json!({ "402": 8, "429": 12 }));
+    }
+}
+
+#[tokio::test]
 async fn a_provider_that_is_not_live_yet_is_told_from_a_broken_one() {
     let world = World::start().await;
     let site = world.provider().start().await;
