@@ -129,7 +129,7 @@ impl Report {
             score_direction: ScoreDirection::HigherIsBetter,
             manifest: self.checked_manifest(),
             results: self.results(),
-            payment: self.payment.clone(),
+            payment: self.payment,
             tool: Some(tool()),
         })?)
     }
