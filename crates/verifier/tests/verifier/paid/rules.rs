@@ -90,6 +90,8 @@ async fn each_fault_in_recovery_fails_c5_alone() {
 async fn each_fault_under_load_fails_c7_alone_and_an_unmet_should_warns() {
     let cases: &[Case] = &[
         ("C7 fails Q3", Load, |reply| *reply = Reply::problem(ProblemCode::Unavailable)),
+        // The standard has no code for a 500, so one always breaks E1 too.
+        ("C6 fails E1, C7 fails Q3", Load, |reply| *reply = Reply::new(500, &json!({}))),
         ("C7 fails Q5", Load, |reply| rewind(reply, "queued")),
         ("C7 warns Q7", ReadUnderLoad, |reply| *reply = Reply::problem(ProblemCode::RateLimited)),
         ("C4 warns P10", Paying, |reply| drop(reply.headers.remove("payment-response"))),
