@@ -9,7 +9,7 @@ use crate::badge::Badge;
 use crate::words;
 
 /// The page carries this itself, since any static host may serve it.
-const CONTENT_SECURITY_POLICY: &str =
+pub(crate) const CONTENT_SECURITY_POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
 
 /// The page for `<public_url>/receipts/<sha256>.html`, beside the receipt and its badges.

@@ -25,7 +25,7 @@ pub enum FetchError {
 }
 
 /// Gives the URL too, as it was sent: in ASCII, so that it is safe to show.
-pub(super) async fn fetch(
+pub async fn fetch(
     http: &HttpClient,
     url: &str,
     max_body: usize,

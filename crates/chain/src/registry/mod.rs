@@ -36,7 +36,7 @@ pub use self::audit::{
 pub use self::call::{Call, Confirmed, Prepared};
 use self::contract::Contract;
 pub use self::error::{Refusal, RegistryError};
-pub use self::fetch::FetchError;
+pub use self::fetch::{FetchError, fetch};
 pub use self::identity::{AgentChange, AgentChanges, IdentityRegistry};
 pub use self::registration::{Endpoint, Registration, RegistrationError};
 pub use self::validation::{MAX_REQUESTS_PER_PAGE, ValidationRegistry, ValidationStatus};

@@ -7,7 +7,9 @@ mod files;
 mod flags;
 mod junit;
 mod progress;
+mod publish;
 mod terminal;
+mod watch;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -37,6 +39,8 @@ enum Command {
     Check(check::Check),
     Verify(check::Verify),
     Badge(badge::Badges),
+    Publish(publish::Publish),
+    Watch(Box<watch::Watch>),
     Audit(audit::Audit),
     Completions(CompletionsArgs),
 }
@@ -49,6 +53,8 @@ impl Arguments {
             Command::Check(check) => check.run(json).await,
             Command::Verify(verify) => verify.run(json).await,
             Command::Badge(badges) => badges.run(json).await,
+            Command::Publish(publish) => publish.run(json).await,
+            Command::Watch(watch) => watch.run(json).await,
             Command::Audit(audit) => audit.run(json).await,
             Command::Completions(completions) => Ok(completions.print::<Self>()?),
         }

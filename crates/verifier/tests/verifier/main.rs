@@ -4,4 +4,6 @@
 
 mod paid;
 mod unpaid;
+#[cfg(all(unix, feature = "cli"))]
+mod watch;
 mod world;

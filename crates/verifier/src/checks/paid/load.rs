@@ -94,7 +94,7 @@ pub(crate) async fn run(
 }
 
 /// How many jobs to pay for, and how many of them may have to run one after another.
-fn size(service: &Service) -> (u64, u32) {
+pub(crate) fn size(service: &Service) -> (u64, u32) {
     let (jobs, at_once) = match service.capacity {
         Some(capacity) => {
             (capacity.concurrency.saturating_add(1).min(MAX_JOBS), capacity.concurrency)

@@ -7,7 +7,7 @@ pub(crate) mod call;
 mod follow;
 pub(crate) mod load;
 mod order;
-mod patience;
+pub(crate) mod patience;
 mod proof;
 pub(crate) mod recovery;
 mod verdict;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use stellar_agent_protocol::manifest::Service;
 
 /// The most that any job is followed, whatever its service declares.
-const LONGEST: Duration = Duration::from_secs(3600);
+pub(crate) const LONGEST: Duration = Duration::from_secs(3600);
 /// For a service that does not say how long it takes.
 const UNDECLARED_WORK: Duration = Duration::from_secs(300);
 /// Past a payment's life, for the provider to learn its fate.
@@ -14,14 +14,14 @@ const RECONCILING: Duration = Duration::from_secs(30);
 const LAST_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Patience {
+pub(crate) struct Patience {
     pub limit: Duration,
     /// Whether the limit follows from the manifest alone, so that missing it is a broken promise.
     is_promised: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Next {
+pub(crate) enum Next {
     Wait,
     /// The provider has had the time that it declared.
     Overdue,
