@@ -2,6 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+#[cfg(feature = "cli")]
+mod command;
+mod evidence;
 mod paid;
 mod unpaid;
 #[cfg(all(unix, feature = "cli"))]
