@@ -7,6 +7,7 @@ mod machine;
 mod programs;
 mod seller;
 mod target;
+mod verifier;
 
 use std::process::ExitCode;
 
@@ -21,7 +22,8 @@ Examples:
   stellar-agent-bench seller --sellers ours,x402-axum --scenarios paid --rounds 3
   stellar-agent-bench seller --sellers ours --rounds 1 --seconds 30 --paid-service ./paid-service
   stellar-agent-bench facilitator
-  stellar-agent-bench facilitator --loads burst --facilitator ./stellar-facilitator --json";
+  stellar-agent-bench facilitator --loads burst --facilitator ./stellar-facilitator --json
+  stellar-agent-bench verifier --runs 21";
 
 /// Measures this project beside its peers, on loopback. Needs Linux.
 #[derive(Parser)]
@@ -31,6 +33,8 @@ enum Command {
     Seller(seller::Options),
     /// Payments per ledger, RPC requests and answer delay of stellar-facilitator and @x402/stellar
     Facilitator(facilitator::Options),
+    /// The time that `verifier check` takes on a provider with 25 services
+    Verifier(verifier::Options),
     #[command(flatten)]
     Child(Child),
 }
@@ -50,6 +54,7 @@ fn run(command: Command) -> Result<()> {
     match command {
         Command::Seller(options) => measure(seller::run(options)),
         Command::Facilitator(options) => measure(facilitator::run(options)),
+        Command::Verifier(options) => measure(verifier::run(options)),
         Command::Child(Child::QueueSeller(options)) => {
             runtime::Runtime::new()?.block_on(seller::queue::serve(options))
         }
