@@ -66,6 +66,8 @@ async fn oversized_body(cx: &Context, notes: &Notes, service: &Service) -> Resul
     let bytes = service.input_limit() + 1;
     notes.step(format!("sending {bytes} bytes to {}", service.name));
     let call = cx.create_job(service, &JobKey::random(), &Value::Null).body(json_of_size(bytes));
+    // A server that stops reading drops the connection, and a later request on it would be lost.
+    let call = call.header("connection", "close");
     for _ in 0..TRIES_WITH_LARGE_BODY {
         let answer = match cx.client.send_patiently(&call).await {
             Err(silence) if broke_off(&silence) => continue,

@@ -22,6 +22,8 @@ async fn a_good_provider_reaches_level_1_and_is_not_paid() {
     assert_eq!(ran.json()["manifest"]["url"], site.manifest_url);
     ran.complains("C1: passed").complains("C7: passed");
     assert!(site.requests().iter().all(|request| request.payment().is_none()));
+    let largest = site.requests().into_iter().max_by_key(|request| request.body.len()).unwrap();
+    assert_eq!(largest.header("connection"), Some("close"), "C7 must not inherit its connection");
 
     let ran = check().exits(0).await;
     ran.prints("passed   C3 Challenge").prints("skipped  C4 Paid call").prints("Level 1 of 3");
