@@ -110,8 +110,9 @@ async fn measure(program: &Path, devnet: &Devnet, pay_to: Address) -> Result<Dur
         tokio::join!(check, provider.serve(server, async { _ = stop.await }));
 
     let output = output.with_context(|| format!("cannot run {}", program.display()))?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    ensure_all_was_checked(&serde_json::from_slice(&output.stdout)?)?;
+    let complaint = String::from_utf8_lossy(&output.stderr).into_owned();
+    ensure_all_was_checked(&serde_json::from_slice(&output.stdout).context(complaint.clone())?)?;
+    ensure!(output.status.success(), complaint);
     Ok(took)
 }
 

@@ -15,6 +15,8 @@ const RED: Style = AnsiColor::Red.on_default().bold();
 
 /// One mistake often shows in every service, and a few cases of it say enough.
 const CASES_PER_RULE: usize = 3;
+/// About three lines: a request with its headers and the start of its body.
+const QUOTE_CHARS: usize = 300;
 
 /// The whole report: findings, then the verdict, where the eye lands when the run ends.
 pub struct Readable<'a>(pub &'a Report);
@@ -85,7 +87,7 @@ impl Display for Findings<'_> {
             for case in cases.by_ref().take(CASES_PER_RULE) {
                 row(f, "found", printable(&case.message))?;
                 for (label, text) in [("sent", &case.sent), ("seen", &case.seen)] {
-                    text.iter().try_for_each(|text| row(f, label, printable(text)))?;
+                    text.iter().try_for_each(|text| row(f, label, quote(text)))?;
                 }
             }
             if let more @ 1.. = cases.count() {
@@ -94,6 +96,13 @@ impl Display for Findings<'_> {
             row(f, "fix", format_args!("{}\n", rule.fix()))?;
         }
         Ok(())
+    }
+}
+
+fn quote(text: &str) -> String {
+    match text.char_indices().nth(QUOTE_CHARS) {
+        Some((end, _)) => printable(&text[..end]) + "…",
+        None => printable(text),
     }
 }
 
