@@ -9,7 +9,7 @@ use axum::{
         header::{
             ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS,
             ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE,
-            CACHE_CONTROL, CONTENT_TYPE, LOCATION, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS,
+            CACHE_CONTROL, CONNECTION, CONTENT_TYPE, LOCATION, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS,
         },
     },
     response::{IntoResponse, Response},
@@ -96,6 +96,10 @@ impl IntoResponse for Rejection {
         let mut response = private(status, problem::CONTENT_TYPE, to_json(&self.problem));
         if self.problem.code.is_retryable() {
             response.headers_mut().insert(RETRY_AFTER, whole_seconds(self.retry_after));
+        }
+        // The body is left unread, so a client's next request on this connection would be lost.
+        if self.problem.code == ProblemCode::PayloadTooLarge {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response
     }

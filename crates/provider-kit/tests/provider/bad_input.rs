@@ -22,9 +22,9 @@ async fn a_declared_size_over_the_limit_is_refused_before_the_body_is_sent() {
     let head = "POST /services/echo/jobs HTTP/1.1\r\nHost: x\r\nCONTENT-type: application/json\r\n\
                 Content-Length: 1048577\r\n\r\n";
     socket.write_all(head.as_bytes()).await.unwrap();
-    let mut status_line = [0; 12];
-    socket.read_exact(&mut status_line).await.unwrap();
-    assert_eq!(&status_line, b"HTTP/1.1 413");
+    let mut answer = String::new();
+    socket.read_to_string(&mut answer).await.unwrap();
+    assert!(answer.starts_with("HTTP/1.1 413") && answer.contains("connection: close"), "{answer}");
 }
 
 #[tokio::test]
