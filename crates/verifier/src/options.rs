@@ -1,6 +1,7 @@
 //! What a run is told, and what it tells while it runs.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 use stellar_agent_protocol::{Address, Mode};
@@ -34,6 +35,8 @@ pub struct Options {
     pub input: Option<Value>,
     /// Pays for the jobs of C4 and C7. Without one, C4 and C5 are skipped, and C7 is its burst.
     pub payer: Option<Payer>,
+    /// The most that a job is followed, whatever its service declares. The default is a day.
+    pub max_job_time: Option<Duration>,
     /// Hears how the run is going.
     pub progress: Option<OnProgress>,
 }
@@ -51,6 +54,10 @@ impl Options {
     /// The client for URLs that strangers chose.
     pub fn client(&self) -> HttpClient {
         self.http.clone().unwrap_or_else(|| HttpClient::guarded(self.reach()))
+    }
+
+    pub(crate) fn longest_job(&self) -> Duration {
+        self.max_job_time.unwrap_or(Duration::from_secs(86_400))
     }
 
     pub(crate) fn mode(&self) -> Mode {

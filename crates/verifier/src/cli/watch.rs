@@ -76,6 +76,12 @@ struct LimitArgs {
     /// How many providers are checked at once
     #[arg(long, value_name = "N", default_value_t = WatchLimits::default().concurrency)]
     concurrency: NonZeroUsize,
+    /// The most that a job is followed; a provider that needs longer is refused
+    #[arg(long, value_name = "HOURS", default_value = "4", value_parser = hours)]
+    max_job_time: Duration,
+    /// What a run gets besides its waits for jobs and payments
+    #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = seconds)]
+    check_time: Duration,
     /// The pause before the first retry; later ones double, up to an hour
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
     first_retry: Duration,
@@ -96,6 +102,8 @@ impl From<LimitArgs> for WatchLimits {
             max_daily_spend: flags.max_daily_spend,
             payee_cooldown: flags.payee_cooldown,
             concurrency: flags.concurrency,
+            max_job_time: flags.max_job_time,
+            check_time: flags.check_time,
             first_retry: flags.first_retry,
             retry_for: flags.retry_for,
             allowed_owners: flags.allow_owner.into_iter().collect(),

@@ -56,6 +56,9 @@ async fn examine(shared: &Arc<Shared>, request: &mut Request) -> Result<(), Setb
     {
         return Err(Setback::Inconclusive(screen::CHANGED.into()));
     }
+    let run_time = report.checked_at.duration_since(report.started_at).unsigned_abs();
+    let paid_call = report.outcome(Check::PaidCall).status;
+    screen::check_waited_out(paid_call, run_time, &shared.settings.limits)?;
     if report.has_skips() && shared.funds().await?.balance < plan.cost {
         return Err(Problem::PayerLow.into());
     }
@@ -164,17 +167,17 @@ async fn plan_for(
     c1: &Outcome,
 ) -> Result<Plan, Setback> {
     let Some(manifest) = manifest.filter(|_| c1.status == CheckStatus::Passed) else {
-        return Ok(Plan::UNPAID);
+        return Ok(Plan::unpaid(&shared.settings.limits));
     };
     let (plan, manifest) =
         off_thread(move || (inputs::Plan::new(&manifest, &Options::default()), manifest)).await;
     let has_example =
         |&index: &usize| matches!(plan.inputs[index].valid, Some((_, InputSource::Example)));
     let Some(index) = plan.target.as_ref().ok().copied().filter(has_example) else {
-        return Ok(Plan::UNPAID);
+        return Ok(Plan::unpaid(&shared.settings.limits));
     };
     let (service, payment) = (&manifest.services[index], manifest.payment_option());
-    screen::plan(service, payment, wallet, shared.payer.limits())
+    screen::plan(service, payment, wallet, shared.payer.limits(), &shared.settings.limits)
 }
 
 async fn run(
@@ -190,6 +193,7 @@ async fn run(
         validation_registry: Some(shared.registries().validation().id()),
         http: Some(shared.settings.http.clone()),
         payer: Some(shared.payer.clone().with_budget(allowance.clone())),
+        max_job_time: Some(shared.settings.limits.max_job_time),
         ..Options::default()
     });
     tracing::info!(request = %subject.hash, agent = subject.agent_id, "checking a provider");

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use stellar_agent_protocol::{Address, Amount, Network};
 
 use crate::PayerLimits;
-use crate::checks::paid::patience::LONGEST;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -21,6 +20,10 @@ pub struct WatchLimits {
     pub payee_cooldown: Duration,
     /// How many providers are checked at once. An owner has one of these places at most.
     pub concurrency: NonZeroUsize,
+    /// The most that a job is followed. A provider that needs longer is refused.
+    pub max_job_time: Duration,
+    /// What a run gets for all that it does besides waiting for jobs and payments.
+    pub check_time: Duration,
     /// The pause before the first retry. Each later one is twice as long, up to an hour.
     pub first_retry: Duration,
     /// How long after finding a request the watcher waits for its provider to be ready.
@@ -37,6 +40,8 @@ impl Default for WatchLimits {
             max_daily_spend: Amount::from_units(100_000_000),
             payee_cooldown: HOUR,
             concurrency: NonZeroUsize::new(8).expect("8 is not zero"),
+            max_job_time: 4 * HOUR,
+            check_time: Duration::from_secs(600),
             first_retry: Duration::from_secs(60),
             retry_for: 24 * HOUR,
             allowed_owners: BTreeSet::new(),
@@ -83,7 +88,8 @@ impl WatchLimits {
             "maxDailySpendUsdc": usdc(self.max_daily_spend),
             "payeeCooldownSeconds": self.payee_cooldown.as_secs(),
             "concurrency": self.concurrency,
-            "maxJobSeconds": LONGEST.as_secs(),
+            "maxJobSeconds": self.max_job_time.as_secs(),
+            "checkSeconds": self.check_time.as_secs(),
             "retryForSeconds": self.retry_for.as_secs(),
             "listedOwnersOnly": !self.allowed_owners.is_empty(),
         })

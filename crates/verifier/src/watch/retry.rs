@@ -10,6 +10,8 @@ use super::request::{Request, after};
 
 /// Runs for one request before the last one stands.
 const MAX_RUNS: u32 = 3;
+/// Retries that a provider gets even if the watcher's own holds used up its waiting period.
+const MIN_RETRIES: u32 = 3;
 const MAX_PAUSE: Duration = Duration::from_secs(3600);
 
 /// Why a request got no further. Each holds a public reason.
@@ -47,8 +49,9 @@ impl Setback {
 fn back_off(request: &mut Request, limits: &WatchLimits, now: Timestamp, reason: String) {
     let pause = limits.first_retry.saturating_mul(2u32.saturating_pow(request.tries));
     let mut next_try = after(now, pause.min(MAX_PAUSE));
-    if is_patient(request, limits, now) {
-        next_try = next_try.min(after(request.found_at, limits.retry_for));
+    let period_end = after(request.found_at, limits.retry_for);
+    if now < period_end {
+        next_try = next_try.min(period_end);
     }
     request.tries = request.tries.saturating_add(1);
     request.wait_until(next_try, reason);
@@ -56,7 +59,8 @@ fn back_off(request: &mut Request, limits: &WatchLimits, now: Timestamp, reason:
 
 /// Whether the provider still has time to come up.
 pub(super) fn is_patient(request: &Request, limits: &WatchLimits, now: Timestamp) -> bool {
-    now < after(request.found_at, limits.retry_for)
+    let is_owed_a_retry = request.tries < MIN_RETRIES && !limits.retry_for.is_zero();
+    is_owed_a_retry || now < after(request.found_at, limits.retry_for)
 }
 
 fn is_last_run(request: &Request) -> bool {
@@ -137,6 +141,19 @@ mod tests {
         let (pauses, request) = pauses(&Setback::NotReady("unlisted".into()), 100);
         assert_eq!(pauses.iter().sum::<i64>(), 24 * 60);
         assert_eq!((request.stage, request.reason.as_deref()), (Stage::Refused, Some("unlisted")));
+    }
+
+    #[test]
+    fn a_request_that_the_watcher_held_for_days_is_not_judged_on_one_try() {
+        let (mut request, limits) = (request(), WatchLimits::default());
+        let mut now = after(request.found_at, 2 * limits.retry_for);
+        for minutes in [1, 2, 4] {
+            assert!(is_patient(&request, &limits, now));
+            Setback::Later("down".into()).apply(&mut request, &limits, now);
+            assert_eq!(request.next_try.duration_since(now).as_mins(), minutes);
+            now = request.next_try;
+        }
+        assert!(!is_patient(&request, &limits, now));
     }
 
     #[test]

@@ -5,16 +5,14 @@ use std::time::Duration;
 use stellar_agent_protocol::manifest::{PaymentOption, Service};
 use stellar_agent_protocol::{Address, Amount, Network};
 
+use super::WatchLimits;
 use super::choose::Subject;
 use super::retry::Setback;
-use crate::PayerLimits;
 use crate::checks::paid::load;
-use crate::checks::paid::patience::{LONGEST, Patience};
+use crate::checks::paid::patience::Patience;
+use crate::{CheckStatus, PayerLimits};
 
 pub(super) const CHANGED: &str = "The manifest changed while it was being checked.";
-
-/// For all that a run does besides waiting for jobs and payments.
-const BASE_TIME: Duration = Duration::from_secs(10 * 60);
 
 /// Whom a manifest says to pay.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,7 +39,9 @@ pub(super) struct Plan {
 
 impl Plan {
     /// For a provider that will not be paid.
-    pub const UNPAID: Self = Self { payee: None, cost: Amount::ZERO, deadline: BASE_TIME };
+    pub fn unpaid(limits: &WatchLimits) -> Self {
+        Self { payee: None, cost: Amount::ZERO, deadline: limits.check_time }
+    }
 }
 
 /// What a manifest says about whose it is.
@@ -72,6 +72,7 @@ pub(super) fn plan(
     payment: &PaymentOption,
     wallet: Option<Address>,
     payer: PayerLimits,
+    limits: &WatchLimits,
 ) -> Result<Plan, Setback> {
     let price = service.price.amount;
     if price > payer.max_price {
@@ -91,8 +92,9 @@ pub(super) fn plan(
         )));
     };
 
-    if Patience::admit(service, turns).is_err() {
-        let limit = LONGEST.as_secs();
+    let longest = limits.max_job_time;
+    if Patience::admit(service, turns, longest).is_err() {
+        let limit = longest.as_secs();
         return Err(Setback::Refused(format!(
             "The load test runs {turns} jobs in a row, and this verifier waits at most {limit} s."
         )));
@@ -100,11 +102,29 @@ pub(super) fn plan(
 
     // The paid call and the load test each follow their jobs, and may then wait a payment out.
     let life = payment.max_timeout_seconds;
-    let trial =
-        |turns| Patience::new(service, life, turns).limit + Duration::from_secs(life.into());
-    let deadline = BASE_TIME + trial(1) + trial(turns);
+    let trial = |turns| {
+        Patience::new(service, life, turns, longest)
+            .limit
+            .saturating_add(Duration::from_secs(life.into()))
+    };
+    let deadline = limits.check_time.saturating_add(trial(1)).saturating_add(trial(turns));
     let payee = Payee { address: payment.pay_to, is_wallet: wallet == Some(payment.pay_to) };
     Ok(Plan { payee: Some(payee), cost, deadline })
+}
+
+/// A paid call that the watcher stopped following would cost levels that the provider never lost.
+pub(super) fn check_waited_out(
+    paid_call: CheckStatus,
+    run_time: Duration,
+    limits: &WatchLimits,
+) -> Result<(), Setback> {
+    if paid_call != CheckStatus::Skipped || run_time < limits.max_job_time {
+        return Ok(());
+    }
+    let limit = limits.max_job_time.as_secs();
+    Err(Setback::Refused(format!(
+        "The paid job did not end, and this verifier waits at most {limit} s."
+    )))
 }
 
 #[cfg(test)]
@@ -126,7 +146,7 @@ mod tests {
         let payment = PaymentOption::new(Network::Testnet, Address::Account([1; 32]), 60);
         let payer =
             PayerLimits { max_price: usdc("0.1"), max_spend: usdc("1"), allow_pubnet: false };
-        plan(&service, &payment, None, payer)
+        plan(&service, &payment, None, payer, &WatchLimits::default())
     }
 
     #[test]
@@ -148,6 +168,18 @@ mod tests {
         let hour = Duration::from_secs(3600);
         assert!(plan_for("0.01", 1, 2).unwrap().deadline < hour / 2);
         assert!(plan_for("0.01", 1, 1200).unwrap().deadline > hour);
+        assert!(plan_for("0.01", 1, 3600).unwrap().deadline > 6 * hour);
+    }
+
+    #[test]
+    fn a_job_that_outlasts_the_watchers_limit_is_refused_and_not_scored() {
+        let limits = WatchLimits::default();
+        let check = |status, time| check_waited_out(status, time, &limits);
+        let longest = limits.max_job_time;
+        assert!(matches!(check(CheckStatus::Skipped, longest), Err(Setback::Refused(_))));
+        assert_eq!(check(CheckStatus::Skipped, longest / 2), Ok(()));
+        assert_eq!(check(CheckStatus::Passed, longest), Ok(()));
+        assert_eq!(check(CheckStatus::Failed, longest), Ok(()));
     }
 
     #[test]

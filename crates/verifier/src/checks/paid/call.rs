@@ -24,7 +24,7 @@ pub(crate) async fn run(cx: &Context, notes: &Notes, c3: &Outcome) -> Result<Pur
     notes.evidence("input", target.source);
     notes.evidence("amount", terms.amount);
     purse.admit(&terms, 1)?;
-    Patience::admit(service, 1).map_err(Stop::Skip)?;
+    Patience::admit(service, 1, cx.options.longest_job()).map_err(Stop::Skip)?;
     let clock = LedgerClock::start(cx.rpc().await?.clone()).await?;
 
     let key = JobKey::random();
@@ -37,7 +37,7 @@ pub(crate) async fn run(cx: &Context, notes: &Notes, c3: &Outcome) -> Result<Pur
     let order = Order::new(cx, target, key, challenge_in(&asked), signed);
     notes.evidence("jobId", order.key.id);
 
-    let patience = Patience::new(service, terms.max_timeout_seconds, 1);
+    let patience = Patience::new(service, terms.max_timeout_seconds, 1, cx.options.longest_job());
     let buyer = Buyer { cx, notes, clock: &clock, target, trial: Trial::Alone, patience };
     let (ending, course) = buyer.follow(&order).await;
     notes.evidence("paidStatus", course.paid_status);

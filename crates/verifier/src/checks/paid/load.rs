@@ -52,13 +52,14 @@ pub(crate) async fn run(
     }
     let target = cx.paid_target()?;
     let (terms, (jobs, turns)) = (cx.manifest.terms(target.service), size(target.service));
-    Patience::admit(target.service, turns).map_err(Stop::Skip)?;
+    Patience::admit(target.service, turns, cx.options.longest_job()).map_err(Stop::Skip)?;
     let signed = purse.sign(&clock, &terms, jobs).await?;
     let order = |signed| Order::new(cx, target, JobKey::random(), first.challenge.clone(), signed);
     let orders: Vec<_> = signed.into_iter().map(order).collect();
 
     notes.step(format!("paying for {jobs} jobs at once"));
-    let patience = Patience::new(target.service, terms.max_timeout_seconds, turns);
+    let patience =
+        Patience::new(target.service, terms.max_timeout_seconds, turns, cx.options.longest_job());
     let buyer = Buyer { cx, notes, clock: &clock, target, trial: Trial::UnderLoad, patience };
     let ended = CancellationToken::new();
     let follow = async {

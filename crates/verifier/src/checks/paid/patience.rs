@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use stellar_agent_protocol::manifest::Service;
 
-/// The most that any job is followed, whatever its service declares.
-pub(crate) const LONGEST: Duration = Duration::from_secs(3600);
 /// For a service that does not say how long it takes.
 const UNDECLARED_WORK: Duration = Duration::from_secs(300);
 /// Past a payment's life, for the provider to learn its fate.
@@ -30,29 +28,29 @@ pub(crate) enum Next {
 }
 
 impl Patience {
-    /// The payment's life, and twice the queue wait and `turns` runs of the work.
-    pub fn new(service: &Service, payment_seconds: u32, turns: u32) -> Self {
+    /// The payment's life, and twice the queue wait and `turns` runs of the work, up to `longest`.
+    pub fn new(service: &Service, payment_seconds: u32, turns: u32, longest: Duration) -> Self {
         let expected = service.expected_duration_seconds.map(Duration::from_secs);
         let queue = service.capacity.map_or(0, |capacity| capacity.max_queue_wait_seconds);
         let work = expected.unwrap_or(UNDECLARED_WORK).saturating_mul(turns);
         let declared = (work.saturating_add(Duration::from_secs(queue)).saturating_mul(2))
             .saturating_add(Duration::from_secs(payment_seconds.into()) + RECONCILING);
         Self {
-            limit: declared.min(LONGEST),
-            is_promised: expected.is_some() && declared <= LONGEST,
+            limit: declared.min(longest),
+            is_promised: expected.is_some() && declared <= longest,
         }
     }
 
     /// Refuses work that would be paid for and then left, even if it ran on time.
-    pub fn admit(service: &Service, turns: u32) -> Result<(), String> {
+    pub fn admit(service: &Service, turns: u32, longest: Duration) -> Result<(), String> {
         let seconds = service.expected_duration_seconds.unwrap_or(0).saturating_mul(turns.into());
-        if seconds < LONGEST.as_secs() {
+        if seconds < longest.as_secs() {
             return Ok(());
         }
         Err(format!(
             "the work is expected to take {seconds} s, and the verifier follows a job for {} s; \
              name a quicker service with --service",
-            LONGEST.as_secs()
+            longest.as_secs()
         ))
     }
 
@@ -60,7 +58,7 @@ impl Patience {
     pub fn next(&self, elapsed: Duration, wait: Duration) -> Next {
         match elapsed >= self.limit {
             true if self.is_promised => Next::Overdue,
-            false if elapsed + wait <= self.limit + LAST_WAIT => Next::Wait,
+            false if elapsed + wait <= self.limit.saturating_add(LAST_WAIT) => Next::Wait,
             _ => Next::GiveUp,
         }
     }
@@ -74,6 +72,8 @@ mod tests {
 
     use super::*;
 
+    const HOUR: Duration = Duration::from_secs(3600);
+
     fn service(expected: Option<u64>, max_queue_wait_seconds: u64) -> Service {
         Service {
             expected_duration_seconds: expected,
@@ -83,7 +83,8 @@ mod tests {
     }
 
     fn next(service: &Service, elapsed: u64, wait: u64) -> Next {
-        Patience::new(service, 60, 1).next(Duration::from_secs(elapsed), Duration::from_secs(wait))
+        Patience::new(service, 60, 1, HOUR)
+            .next(Duration::from_secs(elapsed), Duration::from_secs(wait))
     }
 
     #[test]
@@ -91,7 +92,12 @@ mod tests {
         let slow = service(Some(600), 300);
         assert_eq!(next(&slow, 1889, 60), Next::Wait);
         assert_eq!(next(&slow, 1890, 1), Next::Overdue);
-        assert_eq!(Patience::new(&slow, 60, 2).limit.as_secs(), 3090);
+        assert_eq!(Patience::new(&slow, 60, 2, HOUR).limit.as_secs(), 3090);
+
+        let (slower, day) = (service(Some(7200), 0), crate::Options::default().longest_job());
+        assert!(Patience::admit(&slower, 2, HOUR).is_err());
+        assert_eq!(Patience::admit(&slower, 2, day), Ok(()));
+        assert_eq!(Patience::new(&slower, 60, 2, day).limit.as_secs(), 28_890);
     }
 
     #[test]

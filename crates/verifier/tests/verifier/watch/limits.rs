@@ -1,10 +1,12 @@
 //! Strangers can neither drain the payer, nor starve each other, nor reach private addresses.
 
 use std::future::pending;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use axum::Router;
 use serde_json::json;
+use stellar_agent_protocol::Digest;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -21,6 +23,7 @@ async fn a_provider_outside_the_published_limits_is_refused_and_gets_no_score() 
     let [owner, denied_owner] = [&agent, &denied].map(|agent| agent.owner.account().to_string());
     let flags = [
         ("--max-price", "0.005"),
+        ("--max-job-time", "0.5"),
         ("--allow-owner", &owner),
         ("--allow-owner", &denied_owner),
         ("--deny-owner", &denied_owner),
@@ -36,7 +39,8 @@ async fn a_provider_outside_the_published_limits_is_refused_and_gets_no_score() 
         "maxDailySpendUsdc": usdc("10").usdc().to_string(),
         "payeeCooldownSeconds": 3600,
         "concurrency": 8,
-        "maxJobSeconds": 3600,
+        "maxJobSeconds": 1800,
+        "checkSeconds": 600,
         "retryForSeconds": 86_400,
         "listedOwnersOnly": true,
     });
@@ -116,12 +120,62 @@ async fn one_owners_silent_provider_and_many_requests_hold_up_nobody_else() {
 }
 
 #[tokio::test]
+async fn one_round_finds_a_request_behind_a_full_page_of_others() {
+    let rig = Rig::start().await;
+    let (site, agent) = rig.broken_provider().await;
+    let flooder = rig.register(&site.manifest_url).await;
+    let devnet = &rig.world.devnet;
+    let flood = async {
+        for byte in 0..100 {
+            rig.ask_at(&flooder, "data:,", Digest([byte; 32])).await;
+        }
+    };
+    let hurry = async {
+        loop {
+            devnet.wait_for_pending(1).await;
+            devnet.close_ledger();
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::select! {
+        () = flood => {}
+        () = hurry => {}
+    }
+    let request = rig.ask(&agent).await;
+
+    let denied = flooder.owner.account().to_string();
+    let watcher = rig.watch(&[("--interval", "3600"), ("--deny-owner", &denied)]).await;
+    rig.answered(&watcher, request).await;
+    assert_eq!(rig.responses().await, 1);
+}
+
+#[tokio::test]
+async fn a_run_that_passes_its_deadline_is_made_three_times_and_gets_no_score() {
+    let rig = Rig::start().await;
+    let server = rig.world.authority.bind().await;
+    let agent = rig.register(&format!("{}/manifest.json", server.url())).await;
+    let fetches = Arc::new(AtomicU32::new(0));
+    let counted = fetches.clone();
+    // The look before each run is answered, and the run itself is not.
+    let app = Router::new().fallback(async move || {
+        if !counted.fetch_add(1, Ordering::SeqCst).is_multiple_of(2) {
+            pending::<()>().await;
+        }
+        "{}"
+    });
+    let _server = AbortOnDropHandle::new(tokio::spawn(server.serve(app, pending())));
+
+    let watcher = rig.watch(&[("--check-time", "3")]).await;
+    rig.reaches(&watcher, rig.ask(&agent).await, "refused", "did not end within 3 s").await;
+    assert_eq!((fetches.load(Ordering::SeqCst), rig.responses().await), (2 * 3, 0));
+}
+
+#[tokio::test]
 async fn by_default_a_private_address_is_neither_reached_nor_scored() {
     let mut rig = Rig::start().await;
     rig.flags.retain(|(flag, _)| *flag != "--allow-private");
     let (site, agent) = rig.provider().await;
-    let private_manifest =
-        rig.ask_at(&agent, &site.url, stellar_agent_protocol::Digest([1; 32])).await;
+    let private_manifest = rig.ask_at(&agent, &site.url, Digest([1; 32])).await;
     let hosted = rig.register(&site.manifest_url).await;
     let (identity, owner) = (rig.registries().identity(), &hosted.owner);
     identity.set_agent_uri(owner.account(), hosted.id, &site.url).send(owner).await.unwrap();
