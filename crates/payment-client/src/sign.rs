@@ -1,16 +1,13 @@
 //! The one place that signs.
 
 use stellar_agent_chain::{
-    Authorization, MakePaymentError, SignedPayment, Transfer, check_transfer, make_payment,
+    Authorization, MakePaymentError, Transfer, check_transfer, make_payment,
 };
-use stellar_agent_protocol::x402::{self, PaymentPayload};
+use stellar_agent_protocol::x402::PaymentPayload;
 use stellar_agent_protocol::{JobId, JobToken, Timestamp};
 
 use crate::journal::{Entry, Order};
 use crate::{Approved, Job, PayError, Payment, PaymentClient, Progress, Quote};
-
-/// nginx refuses a longer header line by default, and an echo must never block a payment.
-const MAX_ECHOING_HEADER_BYTES: usize = 8000;
 
 impl PaymentClient {
     /// Records the job, signs its one payment and stores that, but sends nothing to the provider.
@@ -56,16 +53,11 @@ impl PaymentClient {
 
         let signed = make_payment(&self.rpc, signer, &authorization).await;
         let signed = signed.map_err(|source| PayError::Signing { job: id, source })?;
-        let header = payment_header(&quote, &signed);
+        let payload = PaymentPayload::new(quote.requirements.clone(), signed.as_base64());
+        let header = payload.header_for(&quote.challenge);
         self.journal.store_signed_payment(id, header.clone()).await?;
         entry.signed_payment = Some(header);
         self.report(id, Progress::Signed { expiration_ledger: authorization.expiration_ledger });
         Ok(entry)
     }
-}
-
-fn payment_header(quote: &Quote, signed: &SignedPayment) -> String {
-    let bare = PaymentPayload::new(quote.requirements.clone(), signed.as_base64());
-    let echoing = x402::encode_header(&bare.clone().echoing(&quote.challenge));
-    if echoing.len() <= MAX_ECHOING_HEADER_BYTES { echoing } else { x402::encode_header(&bare) }
 }

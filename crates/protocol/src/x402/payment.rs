@@ -220,6 +220,16 @@ impl PaymentPayload {
         Self { resource: Some(challenge.resource.clone()), extensions, ..self }
     }
 
+    /// The value of `PAYMENT-SIGNATURE`. It [echoes](Self::echoing) the challenge, unless that
+    /// would make it so long that a proxy turns the payment away.
+    pub fn header_for(&self, challenge: &PaymentRequired) -> String {
+        /// nginx refuses a longer header line by default.
+        const MAX_ECHOING_BYTES: usize = 8000;
+
+        let echoing = super::encode_header(&self.clone().echoing(challenge));
+        if echoing.len() <= MAX_ECHOING_BYTES { echoing } else { super::encode_header(self) }
+    }
+
     /// The signed transaction (base64 XDR) of a Stellar payment.
     pub fn transaction(&self) -> Option<&str> {
         self.payload.0.get("transaction")?.as_str()

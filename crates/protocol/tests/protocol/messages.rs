@@ -96,6 +96,18 @@ fn a_payment_echoes_fields_that_we_do_not_know() {
 }
 
 #[test]
+fn an_echo_that_a_proxy_would_refuse_is_left_out() {
+    let mut sent = challenge();
+    for (padding, is_echoed) in [(1000, true), (6000, false)] {
+        sent["resource"]["description"] = json!("x".repeat(padding));
+        let read: PaymentRequired = serde_json::from_value(sent.clone()).unwrap();
+        let header = PaymentPayload::new(read.accepts[0].clone(), "AAAA").header_for(&read);
+        let payment: PaymentPayload = x402::decode_header(header).unwrap();
+        assert_eq!((payment.resource.is_some(), payment.transaction()), (is_echoed, Some("AAAA")));
+    }
+}
+
+#[test]
 fn a_buyer_may_add_to_extra_but_change_nothing() {
     let offered = challenge()["accepts"][0].take();
     let accepts = |key: &str, value: Value| {

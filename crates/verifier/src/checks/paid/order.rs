@@ -12,8 +12,6 @@ use crate::payer::Signed;
 
 /// A provider may settle for some ledgers, and then hold the request for 30 s (J9).
 const PAID_ANSWER_TIME: Duration = Duration::from_secs(90);
-/// Common proxies refuse a longer header, and an echo must not get a payment turned away.
-const MAX_ECHOING_BYTES: usize = 8000;
 
 /// A job with its one payment.
 pub(super) struct Order {
@@ -40,10 +38,10 @@ impl Order {
         let offered = challenge.as_ref().and_then(|challenge| challenge.accepts.first().cloned());
         let accepted = offered.unwrap_or_else(|| cx.manifest.requirements(target.service));
         let bare = PaymentPayload::new(accepted, payment.as_base64());
-        let header = (challenge.as_ref())
-            .map(|challenge| x402::encode_header(&bare.clone().echoing(challenge)))
-            .filter(|echoing| echoing.len() <= MAX_ECHOING_BYTES)
-            .unwrap_or_else(|| x402::encode_header(&bare));
+        let header = match &challenge {
+            Some(challenge) => bare.header_for(challenge),
+            None => x402::encode_header(&bare),
+        };
         let unpaid = cx.create_job(target.service, &key, target.input);
         let request = unpaid.payment(header).deadline(PAID_ANSWER_TIME);
         let life = Duration::from_secs(cx.manifest.payment_option().max_timeout_seconds.into());
