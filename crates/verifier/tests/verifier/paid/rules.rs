@@ -4,22 +4,26 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::{StreamExt, stream};
 use stellar_agent_protocol::{Address, Digest, JobId, ProblemCode};
+use stellar_agent_verifier::Rule;
 
 use super::Stage::*;
 use super::*;
 
-/// A rule's id, and the change to the answers of one stage that breaks it.
-type Case = (&'static str, Stage, fn(&mut Reply));
+/// A rule, and the change to the answers of one stage that breaks it.
+type Case = (Rule, Stage, fn(&mut Reply));
 
 const AFTER_C4: &str = ", C5 skipped, C7 skipped";
 
-async fn assert_each(cases: &[Case], expected: impl Fn(&str) -> String) {
+async fn assert_each(cases: &[Case], expected: impl Fn(Rule) -> String) {
     let world = World::start().await;
     let run = async |(index, &(rule, stage, edit)): (usize, &Case)| {
         let site = open(&world, echo()).await;
         tamper_at(&site, stage, edit);
         let report = verify(&world, &site).await;
         assert_eq!(faults(&report), expected(rule), "case {index}: {:#?}", report.checks);
+        // Rules may share an id.
+        let mut findings = report.checks.iter().flat_map(|outcome| &outcome.findings);
+        assert!(findings.any(|finding| finding.rule == rule), "case {index}");
     };
     stream::iter(cases.iter().enumerate()).for_each_concurrent(6, run).await;
 }
@@ -41,62 +45,87 @@ fn running_without(reply: &mut Reply, header: &str) {
     reply.headers.remove(header);
 }
 
+const FAILING_C4: &[Case] = &[
+    (Rule::JobId, Paying, |reply| set(reply, "/jobId", JobId::random())),
+    (Rule::ChargeMode, Paying, |reply| set(reply, "/charge", "on-success")),
+    (Rule::JobView, Paying, |reply| remove(reply, "createdAt")),
+    (Rule::JobView, Paying, |reply| remove(reply, "output")),
+    (Rule::JobState, Paying, |reply| set(reply, "/charged", false)),
+    (Rule::JobState, Paying, |reply| *reply = Reply::problem(ProblemCode::InvalidInput)),
+    (Rule::PaymentReceipt, Paying, |reply| remove(reply, "payment")),
+    (Rule::PaymentReceipt, Paying, |reply| set(reply, "/payment/amount", "1")),
+    (Rule::PaymentReceipt, Paying, |reply| set(reply, "/payment/payer", Address::Account([1; 32]))),
+    (Rule::J8, Paying, |reply| reply.status = 202),
+    (Rule::J8, Paying, |reply| running_without(reply, "retry-after")),
+    (Rule::J8, Paying, |reply| running_without(reply, "location")),
+    (Rule::J14, Paying, |reply| {
+        rewind(reply, "payment_uncertain");
+        add(reply, "output", json!({ "text": "hi" }));
+    }),
+    (Rule::S1, Paying, |reply| set(reply, "/output/text", 7)),
+    (Rule::J16, Paying, |reply| set(reply, "/payment/transaction", Digest([7; 32]))),
+];
+
+const FAILING_C5: &[Case] = &[
+    (Rule::J5, Repeat, |reply| *reply = Reply::new(402, &json!({}))),
+    (Rule::J5, Repeat, |reply| set(reply, "/output/text", "done again")),
+    (Rule::J5, PayingAgain, |reply| set(reply, "/jobId", JobId::random())),
+    (Rule::J16, PayingAgain, |reply| set(reply, "/payment/transaction", Digest([7; 32]))),
+    (Rule::J6, OtherInput, |reply| *reply = Reply::new(402, &json!({}))),
+    (Rule::J6, OtherToken, |reply| *reply = Reply::problem(ProblemCode::JobNotFound)),
+    (Rule::J8, Status, |reply| rewind(reply, "running")),
+    (Rule::J14, Status, |reply| add(reply, "output", json!({ "text": "hi" }))),
+    (Rule::J15, Result, |reply| remove(reply, "output")),
+    (Rule::J15, Result, |reply| *reply = Reply::problem(ProblemCode::JobNotFound)),
+    (Rule::J10, NoToken, |reply| *reply = Reply::problem(ProblemCode::InvalidRequest)),
+    (Rule::J10, WrongToken, |reply| set(reply, "/detail", "Wrong token.")),
+    (Rule::J10, UnknownJob, |reply| add(reply, "exists", json!(false))),
+];
+
+const FAILING_C7: &[Case] = &[
+    (Rule::Q3, Load, |reply| *reply = Reply::problem(ProblemCode::Unavailable)),
+    (Rule::Q5, Load, |reply| rewind(reply, "queued")),
+];
+
+const WARNING_IN_C4: Case =
+    (Rule::P10, Paying, |reply| drop(reply.headers.remove("payment-response")));
+const WARNING_IN_C7: Case =
+    (Rule::Q7, ReadUnderLoad, |reply| *reply = Reply::problem(ProblemCode::RateLimited));
+
+/// Their providers change over time, so each has a test of its own below.
+const BROKEN_BY_A_LATER_CHALLENGE: Rule = Rule::P7;
+const BROKEN_BY_LATER_WORK: Rule = Rule::Q4;
+
+#[test]
+fn every_rule_has_a_provider_that_breaks_it() {
+    let cases = [FAILING_C4, FAILING_C5, FAILING_C7, &[WARNING_IN_C4, WARNING_IN_C7]].concat();
+    let mut paid: Vec<_> = cases.iter().map(|(rule, ..)| *rule).collect();
+    paid.extend([BROKEN_BY_A_LATER_CHALLENGE, BROKEN_BY_LATER_WORK]);
+    for rule in Rule::ALL {
+        assert!(paid.contains(&rule) || crate::unpaid::breaks(rule), "nothing breaks {rule:?}");
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn each_fault_in_a_paid_job_fails_c4_alone() {
-    let cases: &[Case] = &[
-        ("§5.2", Paying, |reply| set(reply, "/jobId", JobId::random())),
-        ("§3.2", Paying, |reply| set(reply, "/charge", "on-success")),
-        ("§5.5", Paying, |reply| remove(reply, "createdAt")),
-        ("§5.5", Paying, |reply| remove(reply, "output")),
-        ("§5.6", Paying, |reply| set(reply, "/charged", false)),
-        ("§5.6", Paying, |reply| *reply = Reply::problem(ProblemCode::InvalidInput)),
-        ("§5.7", Paying, |reply| remove(reply, "payment")),
-        ("§5.7", Paying, |reply| set(reply, "/payment/amount", "1")),
-        ("§5.7", Paying, |reply| set(reply, "/payment/payer", Address::Account([1; 32]))),
-        ("J8", Paying, |reply| reply.status = 202),
-        ("J8", Paying, |reply| running_without(reply, "retry-after")),
-        ("J8", Paying, |reply| running_without(reply, "location")),
-        ("J14", Paying, |reply| {
-            rewind(reply, "payment_uncertain");
-            add(reply, "output", json!({ "text": "hi" }));
-        }),
-        ("S1", Paying, |reply| set(reply, "/output/text", 7)),
-        ("J16", Paying, |reply| set(reply, "/payment/transaction", Digest([7; 32]))),
-    ];
-    assert_each(cases, |rule| format!("C4 fails {rule}{AFTER_C4}")).await;
+    assert_each(FAILING_C4, |rule| format!("C4 fails {rule}{AFTER_C4}")).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_fault_in_recovery_fails_c5_alone() {
-    let cases: &[Case] = &[
-        ("J5", Repeat, |reply| *reply = Reply::new(402, &json!({}))),
-        ("J5", Repeat, |reply| set(reply, "/output/text", "done again")),
-        ("J5", PayingAgain, |reply| set(reply, "/jobId", JobId::random())),
-        ("J16", PayingAgain, |reply| set(reply, "/payment/transaction", Digest([7; 32]))),
-        ("J6", OtherInput, |reply| *reply = Reply::new(402, &json!({}))),
-        ("J6", OtherToken, |reply| *reply = Reply::problem(ProblemCode::JobNotFound)),
-        ("J8", Status, |reply| rewind(reply, "running")),
-        ("J14", Status, |reply| add(reply, "output", json!({ "text": "hi" }))),
-        ("J15", Result, |reply| remove(reply, "output")),
-        ("J15", Result, |reply| *reply = Reply::problem(ProblemCode::JobNotFound)),
-        ("J10", NoToken, |reply| *reply = Reply::problem(ProblemCode::InvalidRequest)),
-        ("J10", WrongToken, |reply| set(reply, "/detail", "Wrong token.")),
-        ("J10", UnknownJob, |reply| add(reply, "exists", json!(false))),
-    ];
-    assert_each(cases, |rule| format!("C5 fails {rule}")).await;
+    assert_each(FAILING_C5, |rule| format!("C5 fails {rule}")).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_fault_under_load_fails_c7_alone_and_an_unmet_should_warns() {
-    let cases: &[Case] = &[
-        ("C7 fails Q3", Load, |reply| *reply = Reply::problem(ProblemCode::Unavailable)),
-        // The standard has no code for a 500, so one always breaks E1 too.
-        ("C6 fails E1, C7 fails Q3", Load, |reply| *reply = Reply::new(500, &json!({}))),
-        ("C7 fails Q5", Load, |reply| rewind(reply, "queued")),
-        ("C7 warns Q7", ReadUnderLoad, |reply| *reply = Reply::problem(ProblemCode::RateLimited)),
-        ("C4 warns P10", Paying, |reply| drop(reply.headers.remove("payment-response"))),
-    ];
-    assert_each(cases, str::to_owned).await;
+    // The standard has no code for a 500, so one always breaks E1 too.
+    let crash: [Case; 1] = [(Rule::Q3, Load, |reply| *reply = Reply::new(500, &json!({})))];
+    tokio::join!(
+        assert_each(FAILING_C7, |rule| format!("C7 fails {rule}")),
+        assert_each(&crash, |rule| format!("C6 fails E1, C7 fails {rule}")),
+        assert_each(&[WARNING_IN_C4], |rule| format!("C4 warns {rule}")),
+        assert_each(&[WARNING_IN_C7], |rule| format!("C7 warns {rule}")),
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -109,7 +138,7 @@ async fn work_that_fails_is_held_against_the_check_that_paid_for_it() {
     let has_worked = AtomicBool::new(false);
     let once = move || if has_worked.swap(true, Ordering::SeqCst) { Err(broken()) } else { Ok(()) };
     let site = open(&world, selling(once)).await;
-    assert_faults(&verify(&world, &site).await, "C7 fails Q4");
+    assert_faults(&verify(&world, &site).await, &format!("C7 fails {BROKEN_BY_LATER_WORK}"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -143,7 +172,7 @@ async fn nothing_is_signed_unless_the_manifest_and_the_challenge_are_sound() {
             reply.edit_challenge(overcharge);
         }
     });
-    assert_unsigned("C4 fails P7").await;
+    assert_unsigned(&format!("C4 fails {BROKEN_BY_A_LATER_CHALLENGE}")).await;
 
     site.edit_challenge(overcharge);
     assert_unsigned("C3 fails P4, C4 skipped").await;

@@ -8,9 +8,14 @@ mod runs;
 
 use stellar_agent_chain::Keypair;
 use stellar_agent_chain::registry::{Registration, Registries};
-use stellar_agent_verifier::{CheckStatus, Options, Report, Verifier};
+use stellar_agent_verifier::{CheckStatus, Options, Report, Rule, Verifier};
 
 use crate::world::{Site, World};
+
+/// Whether a case here breaks `rule`.
+pub fn breaks(rule: Rule) -> bool {
+    !cases::cases(rule).is_empty()
+}
 
 /// The example over TLS, registered as agent 0.
 struct Registered {
