@@ -15,7 +15,7 @@ use stellar_agent_protocol::{
 
 pub use finding::Finding;
 
-use crate::{Check, CheckStatus, Level, Severity};
+use crate::{Check, CheckStatus, Level, Severity, words};
 
 /// The most findings that a receipt may hold for one check.
 const MAX_PUBLISHED_FINDINGS: usize = 50;
@@ -128,7 +128,7 @@ impl Report {
             score: level.score(),
             score_direction: ScoreDirection::HigherIsBetter,
             manifest: self.checked_manifest(),
-            results: self.results(),
+            results: self.checks.each_ref().map(Outcome::published),
             payment: self.payment,
             tool: Some(tool()),
         })?)
@@ -198,6 +198,19 @@ impl Outcome {
             reason: self.reason.clone(),
             findings: self.findings.iter().take(MAX_PUBLISHED_FINDINGS).map(observation).collect(),
             evidence: (!self.evidence.is_empty()).then(|| self.evidence.clone()),
+        }
+    }
+
+    /// A passed C7 earns Load-safe, which speaks of paid jobs. Its burst alone cannot show that.
+    fn published(&self) -> CheckResult {
+        let result = self.result();
+        match words::unpaid_part(&self.evidence) {
+            Some(why) if self.status == CheckStatus::Passed => CheckResult {
+                status: CheckStatus::Skipped,
+                reason: Some(format!("only the unpaid burst ran, and passed: {why}")),
+                ..result
+            },
+            _ => result,
         }
     }
 

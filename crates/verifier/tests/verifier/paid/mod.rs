@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use stellar_agent_protocol::Amount;
 use stellar_agent_provider_kit::{Capacity, Listing, Service, ServiceError};
 use stellar_agent_verifier::{
-    Check, CheckStatus, Level, Options, Payer, Report, Severity, Verifier,
+    Badge, Check, CheckStatus, Level, Options, Payer, Report, Severity, Verifier,
 };
 
 use crate::world::{Endpoint, Reply, Seen, Site, World, usdc};
@@ -203,6 +203,7 @@ async fn the_example_reaches_level_3_and_is_load_safe() {
         assert!(world.devnet.transfers().iter().any(|transfer| transfer.hash == transaction));
 
         let receipt = report.receipt(payer.account()).unwrap();
+        assert!(Badge::earned(&receipt, false).contains(&Badge::LoadSafe));
         let published = format!("{receipt:?}{report:?}");
         for seen in site.requests() {
             assert!(

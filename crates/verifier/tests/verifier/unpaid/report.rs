@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::json;
 use stellar_agent_protocol::AccountId;
-use stellar_agent_verifier::{Check, Options, Progress, ReceiptError, Rule};
+use stellar_agent_verifier::{Badge, Check, CheckStatus, Options, Progress, ReceiptError, Rule};
 
 use super::cases::secret_key;
 use super::{assert_statuses, check};
@@ -90,4 +90,16 @@ async fn progress_follows_the_order_of_a_run_and_development_earns_no_receipt() 
 
     assert_eq!(events.lock().join(" "), "<C1 C1> <C2 C2> <C3 C3> <C4 C4> <C5 C5> <C6 <C7 C7> C6>");
     assert!(matches!(report.receipt(VALIDATOR), Err(ReceiptError::Development)));
+}
+
+#[tokio::test]
+async fn a_burst_alone_passes_in_the_report_and_earns_no_load_safe() {
+    let world = World::start().await;
+    let site = world.provider().tls().start().await;
+    let report = check(&site, world.tls_options()).await;
+    assert_statuses(&report, "P-P--PP");
+
+    let receipt = report.receipt(VALIDATOR).unwrap();
+    assert_eq!(receipt.results[6].status, CheckStatus::Skipped);
+    assert_eq!(Badge::earned(&receipt, false), [Badge::Standard]);
 }
