@@ -7,7 +7,7 @@ use stellar_agent_protocol::x402::PaymentPayload;
 use stellar_agent_protocol::{JobId, JobToken, Timestamp};
 
 use crate::journal::{Entry, Order};
-use crate::{Approved, Job, PayError, Payment, PaymentClient, Progress, Quote};
+use crate::{Approved, Job, PayError, Payment, PaymentClient, Progress};
 
 impl PaymentClient {
     /// Records the job, signs its one payment and stores that, but sends nothing to the provider.

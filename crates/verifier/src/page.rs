@@ -122,8 +122,7 @@ impl Page<'_> {
         }
         if let Some(reason) = &result.reason {
             notes.push(("Not tested".to_owned(), printable(reason)));
-        }
-        if let Some(reason) = result.evidence.as_ref().and_then(words::unpaid_part) {
+        } else if let Some(reason) = result.evidence.as_ref().and_then(words::unpaid_part) {
             notes.push(("Not tested with paid jobs".to_owned(), printable(reason)));
         }
         notes
