@@ -1,0 +1,3 @@
+//! The `stellar-mcp-bridge` command.
+
+fn main() {}
