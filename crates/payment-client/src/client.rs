@@ -4,12 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use stellar_agent_chain::registry::Registries;
 use stellar_agent_chain::{LedgerClock, PaymentSigner, Rpc, RpcError};
 use stellar_agent_protocol::JobId;
 use stellar_agent_protocol::manifest::Mode;
 use stellar_agent_transport::{HttpClient, Reach};
 use tokio::sync::OnceCell;
 
+use crate::wallet::Node;
 use crate::{Journal, Progress};
 
 /// Longer than the ten minutes that a gateway gives a service by default.
@@ -31,6 +33,8 @@ pub struct PaymentClient {
     pub(crate) http: HttpClient,
     pub(crate) mode: Mode,
     pub(crate) patience: Duration,
+    /// Set for a wallet's client, which keeps to the wallet's policy.
+    pub(crate) node: Option<Arc<Node>>,
     listener: Option<Arc<Listener>>,
     clock: Arc<OnceCell<LedgerClock>>,
 }
@@ -40,12 +44,13 @@ impl PaymentClient {
     /// Nothing is sent yet.
     pub fn new(rpc: Rpc, journal: Journal) -> Self {
         Self {
+            journal: journal.on(rpc.network()),
             rpc,
-            journal,
             signer: None,
             http: HttpClient::guarded(Reach::Public),
             mode: Mode::Production,
             patience: DEFAULT_PATIENCE,
+            node: None,
             listener: None,
             clock: Arc::default(),
         }
@@ -86,7 +91,27 @@ impl PaymentClient {
         Self { listener: Some(Arc::new(listener)), ..self }
     }
 
-    /// The record of this buyer's jobs.
+    /// The node that it reads the chain through.
+    pub fn rpc(&self) -> &Rpc {
+        &self.rpc
+    }
+
+    /// What it reaches providers through.
+    pub fn http(&self) -> &HttpClient {
+        &self.http
+    }
+
+    /// The Stellar 8004 registries, at the wallet's ids if it has its own.
+    pub fn registries(&self) -> Registries {
+        let registries = Registries::new(self.rpc.clone());
+        match &self.node {
+            Some(node) => registries.with_ids(node.identity_registry, node.validation_registry),
+            None => registries,
+        }
+    }
+
+    /// The record of this buyer's jobs. Its [`unfinished`](Journal::unfinished) and
+    /// [`undelivered`](Journal::undelivered) jobs are those on this client's network.
     pub fn journal(&self) -> &Journal {
         &self.journal
     }

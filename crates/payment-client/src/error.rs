@@ -1,13 +1,16 @@
 //! Why a quote or a purchase did not go through.
 
+use std::io;
+use std::path::PathBuf;
+
 use stellar_agent_chain::{MakePaymentError, RpcError};
 use stellar_agent_database::DatabaseError;
 use stellar_agent_protocol::manifest::Findings;
 use stellar_agent_protocol::{InputError, JobId, Network};
 use stellar_agent_transport::HttpError;
 
-use crate::Trouble;
 use crate::answer::printable;
+use crate::{ApprovalId, Refusal, Trouble};
 
 /// Mistakes in an input that an error message lists.
 const INPUT_ERRORS_SHOWN: usize = 5;
@@ -74,6 +77,9 @@ pub enum PayError {
     /// The client has no signer. Nothing was signed.
     #[error("this client cannot pay; give it a signer")]
     NoSigner,
+    /// The wallet's policy does not allow it. Nothing was signed.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
     /// The transfer would fail, or the node could not say. Nothing was signed.
     #[error("cannot pay, so nothing was signed")]
     CannotPay(#[source] MakePaymentError),
@@ -118,5 +124,50 @@ pub enum PayError {
     },
     /// The journal could not be read or written.
     #[error("the journal failed; once it works, recover its unfinished jobs")]
+    Journal(#[from] DatabaseError),
+}
+
+/// A wallet could not be opened, read or changed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum WalletError {
+    /// The platform names no folder for this user.
+    #[error("cannot find your home folder; set STELLAR_PAY_HOME to a folder for the wallet")]
+    NoHome,
+    /// The wallet's folder cannot be made.
+    #[error("cannot create the wallet's folder {}; check STELLAR_PAY_HOME", .0.display())]
+    Home(PathBuf, #[source] io::Error),
+    /// The wallet has a passphrase, and no [`Owner`](crate::Owner) of it was given.
+    #[error("this needs the owner's passphrase; the owner can run the command at a terminal")]
+    OwnerNeeded,
+    /// The passphrase is not the wallet's.
+    #[error("that is not the owner's passphrase")]
+    WrongPassphrase,
+    /// There is no passphrase to check against.
+    #[error("this wallet has no owner passphrase; set one with `stellar-pay passphrase`")]
+    NoPassphrase,
+    /// A new passphrase has fewer characters than this.
+    #[error("a passphrase needs at least {0} characters; a few unrelated words make a good one")]
+    ShortPassphrase(usize),
+    /// The stored policy cannot be read, so nothing is paid.
+    #[error("the wallet's policy is damaged; replace it with `stellar-pay policy reset`")]
+    DamagedPolicy,
+    /// The stored configuration cannot be read.
+    #[error("the wallet's network settings are damaged; replace them with `stellar-pay setup`")]
+    DamagedConfig,
+    /// No provider could meet the policy.
+    #[error("a minimum level needs a validator to vouch for it; name one with --validator")]
+    NoValidators,
+    /// The network has no public node.
+    #[error("{0} needs an RPC node; give --rpc URL, or set STELLAR_RPC_URL")]
+    NoRpc(Network),
+    /// The node's URL is unusable, or the node failed.
+    #[error("cannot use the Stellar RPC; check --rpc or STELLAR_RPC_URL")]
+    Rpc(#[from] RpcError),
+    /// No such request is open.
+    #[error("approval request {0} is unknown, used or expired; make the call again for a new one")]
+    UnknownApproval(ApprovalId),
+    /// The wallet's file could not be read or written.
+    #[error("the wallet's journal failed")]
     Journal(#[from] DatabaseError),
 }

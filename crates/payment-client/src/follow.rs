@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::answer::{Answer, Ask, jitter};
 use crate::journal::Entry;
 use crate::quote::JSON;
+use crate::sign::Signed;
 use crate::{Approved, Ending, Job, PayError, Payment, PaymentClient, Progress, Trouble};
 
 /// A provider may hold a request for 30 s (J9), after settling for a few ledgers. The size leaves
@@ -29,8 +30,10 @@ impl PaymentClient {
     /// did not, the payment stays [`Pending`](Payment::Pending) until it expires, since the
     /// provider could still spend it: see [`confirm`](Self::confirm).
     pub async fn pay(&self, approved: Approved) -> Result<Job, PayError> {
-        let entry = self.sign_entry(approved).await?;
-        Following::new(self, entry).finish(Ask::CreateJob).await
+        match self.sign_entry(approved).await? {
+            Signed::New(entry) => Following::new(self, *entry).finish(Ask::CreateJob).await,
+            Signed::Earlier(job) => self.recover(job).await,
+        }
     }
 
     /// Takes a job in the journal to its end, as [`pay`](Self::pay) would have. It never signs: if
@@ -239,7 +242,7 @@ impl<'a> Following<'a> {
                 Payment::Paid(settlement)
             }
             PaymentFate::Unpaid => {
-                self.client.journal.mark_not_charged(id).await?;
+                self.client.journal.mark_not_charged(id, self.client.node.clone()).await?;
                 self.report(Progress::NotCharged);
                 Payment::NotCharged
             }

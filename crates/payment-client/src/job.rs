@@ -1,6 +1,6 @@
 //! A job as its buyer knows it.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 use stellar_agent_chain::{Authorization, Settlement, Uncertainty};
 use stellar_agent_protocol::{
@@ -48,6 +48,41 @@ pub struct Job {
     pub ending: Option<Ending>,
 }
 
+/// The provider's claims about payment are left out: `payment` and `receipt` are the chain's.
+impl Serialize for Job {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Record<'a> {
+            job_id: JobId,
+            created_at: Timestamp,
+            #[serde(flatten)]
+            terms: &'a Terms,
+            payer: Address,
+            payment: &'static str,
+            receipt: Option<PaymentReceipt>,
+            ending: Option<&'static str>,
+            refusal: Option<&'a str>,
+            view: Option<JobView>,
+        }
+        let record = Record {
+            job_id: self.id,
+            created_at: self.created_at,
+            terms: &self.terms,
+            payer: self.authorization.payer(),
+            payment: self.payment.name(),
+            receipt: self.receipt(),
+            ending: self.ending.as_ref().map(Ending::name),
+            refusal: match &self.ending {
+                Some(Ending::Refused { reason }) => Some(reason),
+                _ => None,
+            },
+            view: self.view(),
+        };
+        record.serialize(serializer)
+    }
+}
+
 /// What the chain says of a job's payment. The provider has no say in it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Payment {
@@ -67,6 +102,16 @@ impl Payment {
     pub fn is_final(&self) -> bool {
         matches!(self, Self::Paid(_) | Self::NotCharged)
     }
+
+    /// `pending`, `paid`, `not_charged` or `unknown`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Paid(_) => "paid",
+            Self::NotCharged => "not_charged",
+            Self::Unknown(_) => "unknown",
+        }
+    }
 }
 
 /// How a job ended at the provider. [`Job::payment`] says what it cost.
@@ -82,6 +127,17 @@ pub enum Ending {
     },
     /// The payment expired unspent before the provider gave a final answer.
     Lapsed,
+}
+
+impl Ending {
+    /// `finished`, `refused` or `lapsed`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Finished(_) => "finished",
+            Self::Refused { .. } => "refused",
+            Self::Lapsed => "lapsed",
+        }
+    }
 }
 
 impl Job {

@@ -43,21 +43,36 @@
 //! A job is in the [`Journal`] before its payment is signed, and the payment before it is sent, so
 //! every future here can be dropped at any point: [`PaymentClient::recover`] takes it from there,
 //! and never signs. Whether a job was paid is read from the chain, not from the provider.
+//!
+//! A client from a [`Wallet`] also keeps to the wallet's [`Policy`] and [`Budget`].
 
 mod answer;
+mod approval;
+mod budget;
 mod client;
 mod error;
 mod follow;
+mod guard;
 mod job;
 mod journal;
+mod owner;
+mod policy;
 mod progress;
 mod quote;
+mod refusal;
 mod sign;
+mod wallet;
 
 pub use answer::Trouble;
+pub use approval::{Approval, ApprovalId, InvalidApprovalId};
+pub use budget::Budget;
 pub use client::PaymentClient;
-pub use error::{PayError, QuoteError};
+pub use error::{PayError, QuoteError, WalletError};
 pub use job::{Ending, Job, Payment, Terms};
 pub use journal::Journal;
+pub use owner::Owner;
+pub use policy::{Decision, Policy};
 pub use progress::Progress;
 pub use quote::{Approved, Offer, Quote};
+pub use refusal::Refusal;
+pub use wallet::{Config, Connection, Wallet};

@@ -1,12 +1,13 @@
 //! Reading a provider's manifest, and getting a price for one input.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 use stellar_agent_protocol::manifest::{self, DEFAULT_PATH, Manifest, Mode, Service};
 use stellar_agent_protocol::schema::Schema;
 use stellar_agent_protocol::x402::{self, PaymentRequired};
-use stellar_agent_protocol::{InputError, JobId, binding_hash, challenge, header};
+use stellar_agent_protocol::{Digest, InputError, JobId, binding_hash, challenge, header, json};
 use stellar_agent_transport::http::header::{ACCEPT, CONTENT_TYPE};
 use stellar_agent_transport::http::{Request, Response, StatusCode};
 use stellar_agent_transport::{Bytes, Limits};
@@ -15,7 +16,9 @@ use tokio::time::{Instant, sleep};
 use url::Url;
 
 use crate::answer::jitter;
-use crate::{PaymentClient, QuoteError, Terms, Trouble};
+use crate::approval::Consent;
+use crate::guard::LevelCache;
+use crate::{Owner, PaymentClient, QuoteError, Terms, Trouble};
 
 pub(crate) const JSON: &str = "application/json";
 /// A manifest's size limit (M3) also fits any answer to an unpaid request.
@@ -28,7 +31,8 @@ const QUOTE_PATIENCE: Duration = Duration::from_secs(30);
 #[derive(Debug, Clone)]
 pub struct Offer {
     url: String,
-    manifest: Manifest,
+    manifest: Arc<Manifest>,
+    sha256: Digest,
 }
 
 impl Offer {
@@ -41,6 +45,11 @@ impl Offer {
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
     }
+
+    /// The hash of its canonical JSON, by which a validator's receipt names it.
+    pub fn sha256(&self) -> Digest {
+        self.sha256
+    }
 }
 
 /// The price of one job, on which the provider's manifest and its challenge agree.
@@ -49,6 +58,11 @@ pub struct Quote {
     pub(crate) job_id: JobId,
     pub(crate) terms: Terms,
     pub(crate) input: String,
+    /// Of everything that the seller is asked to do. Inputs that are equal as JSON share it.
+    pub(crate) input_hash: Digest,
+    /// `None` if the seller has no manifest, and so can have no verified level.
+    pub(crate) offer: Option<Offer>,
+    pub(crate) level: LevelCache,
     pub(crate) create_url: String,
     pub(crate) result_url: String,
     pub(crate) challenge: PaymentRequired,
@@ -72,15 +86,47 @@ impl Quote {
     }
 
     /// Accepts these terms for this input. To decline, drop the quote.
+    ///
+    /// It lifts none of a wallet's limits. Once the wallet has an owner passphrase, it is not
+    /// enough for a price above auto-approve.
     pub fn approve(self) -> Approved {
-        Approved(self)
+        self.with_consent(Consent::Person)
+    }
+
+    /// As [`approve`](Self::approve), by the wallet's owner.
+    pub fn approve_as(self, owner: &Owner) -> Approved {
+        self.with_consent(Consent::Owner(owner.clone()))
+    }
+
+    /// Accepts with nobody asked: it is signed only if it is then within auto-approve.
+    pub fn approve_automatically(self) -> Approved {
+        self.with_consent(Consent::Nobody)
+    }
+
+    pub(crate) fn with_consent(self, consent: Consent) -> Approved {
+        Approved { quote: self, consent, rejoins: false }
     }
 }
 
 /// Leave to sign one payment. It cannot be copied, and signing uses it up.
 #[derive(Debug)]
 #[must_use = "nothing is paid until this is given to `pay` or `sign`"]
-pub struct Approved(pub(crate) Quote);
+pub struct Approved {
+    pub(crate) quote: Quote,
+    pub(crate) consent: Consent,
+    pub(crate) rejoins: bool,
+}
+
+impl Approved {
+    /// Makes one job of identical calls, in any processes, until
+    /// [`Journal::mark_delivered`](crate::Journal::mark_delivered).
+    ///
+    /// If an earlier such call is [`undelivered`](crate::Journal::undelivered), nothing is signed,
+    /// and `sign` and `pay` give that job, whose id is not the quote's.
+    pub fn rejoining(self) -> Self {
+        Self { rejoins: true, ..self }
+    }
+}
 
 impl PaymentClient {
     /// Fetches and checks a manifest. A bare origin stands for its manifest's default place.
@@ -93,9 +139,8 @@ impl PaymentClient {
         if response.status() != StatusCode::OK || !is_json(&response) {
             return Err(QuoteError::NotAManifest(response.status().as_u16()));
         }
-        let (source, mode) = (url.clone(), self.mode);
-        let manifest = off_runtime(move || Manifest::read(response.body(), &source, mode)).await;
-        Ok(Offer { manifest: manifest.map_err(QuoteError::InvalidManifest)?, url })
+        let mode = self.mode;
+        off_runtime(move || read_offer(url, response.body(), mode)).await
     }
 
     /// Gets the price of running `service` on `input`, from the manifest at `url`. It is free.
@@ -111,7 +156,7 @@ impl PaymentClient {
         service: &str,
         input: Value,
     ) -> Result<Quote, QuoteError> {
-        let manifest = &offer.manifest;
+        let manifest = offer.manifest();
         let (option, wallet) = (manifest.payment_option(), self.rpc.network());
         if option.network != wallet {
             return Err(QuoteError::WrongNetwork { provider: option.network, wallet });
@@ -122,7 +167,7 @@ impl PaymentClient {
         })?;
         let wanted = service.clone();
         let input = off_runtime(move || checked_input(&wanted, &input)).await;
-        let input = input.map_err(QuoteError::InvalidInput)?;
+        let (input, input_hash) = input.map_err(QuoteError::InvalidInput)?;
 
         let create_url = manifest.create_job_url(&service.name);
         let response = self.ask_unpaid(&create_url, &input).await?;
@@ -148,7 +193,18 @@ impl PaymentClient {
         let job_id = JobId::random();
         let result_url = manifest.result_url(job_id);
         let requirements = challenge.accepts.first().ok_or_else(unreadable)?.clone();
-        Ok(Quote { job_id, terms, input, create_url, result_url, challenge, requirements })
+        Ok(Quote {
+            job_id,
+            terms,
+            input,
+            input_hash,
+            offer: Some(offer.clone()),
+            level: LevelCache::default(),
+            create_url,
+            result_url,
+            challenge,
+            requirements,
+        })
     }
 
     async fn ask_unpaid(&self, url: &str, input: &str) -> Result<Response<Bytes>, QuoteError> {
@@ -177,7 +233,7 @@ impl PaymentClient {
 }
 
 /// A stranger's schema can take seconds to check, which must not hold up other jobs' payments.
-async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub(crate) async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
         Ok(value) => value,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
@@ -186,7 +242,14 @@ async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
     }
 }
 
-fn manifest_url(text: &str, mode: Mode) -> Option<String> {
+fn read_offer(url: String, body: &[u8], mode: Mode) -> Result<Offer, QuoteError> {
+    let manifest = Manifest::read(body, &url, mode).map_err(QuoteError::InvalidManifest)?;
+    // A document with no canonical form gets a hash that no receipt has.
+    let sha256 = json::parse(body).and_then(|document| json::canonical_hash(&document));
+    Ok(Offer { url, manifest: Arc::new(manifest), sha256: sha256.unwrap_or(Digest([0; 32])) })
+}
+
+pub(crate) fn manifest_url(text: &str, mode: Mode) -> Option<String> {
     let mut url = Url::parse(text).ok()?;
     if url.path() == "/" && url.query().is_none() {
         url.set_path(DEFAULT_PATH);
@@ -201,16 +264,16 @@ fn is_json(response: &Response<Bytes>) -> bool {
     media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case(JSON))
 }
 
-/// The input as it will be sent, if the service would take it.
-fn checked_input(service: &Service, input: &Value) -> Result<String, Vec<InputError>> {
+/// The input as it will be sent, and its hash, if the service would take it.
+fn checked_input(service: &Service, input: &Value) -> Result<(String, Digest), Vec<InputError>> {
     let at = |pointer: &str, message| vec![InputError { pointer: pointer.to_owned(), message }];
     let (text, limit) = (input.to_string(), service.input_limit());
     if text.len() > limit {
         return Err(at("", format!("{} bytes, but the service takes {limit}", text.len())));
     }
-    binding_hash(&service.name, input)
+    let hash = binding_hash(&service.name, input)
         .map_err(|error| at(error.pointer(), error.kind().to_string()))?;
     let schema = Schema::compile(&service.input_schema);
     schema.map_err(|error| at("", format!("its schema is unusable: {error}")))?.validate(input)?;
-    Ok(text)
+    Ok((text, hash))
 }

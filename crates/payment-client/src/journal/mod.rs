@@ -1,44 +1,21 @@
 //! The buyer's durable record of its jobs.
 
+mod rejoin;
+mod schema;
+
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use stellar_agent_chain::Settlement;
-use stellar_agent_database::{Database, DatabaseError, Migrations, Row, params};
-use stellar_agent_protocol::{JobId, JobToken, Timestamp};
+use stellar_agent_database::{Database, DatabaseError, Row, Transaction, params};
+use stellar_agent_protocol::{JobId, JobToken, Network, Timestamp};
 
-use crate::{Ending, Job, Payment};
-
-/// The large and the secret columns come last, so that listing jobs does not read past them.
-const MIGRATIONS: Migrations = Migrations {
-    component: "journal",
-    sqlite: &["
-        CREATE TABLE purchases (
-            number INTEGER PRIMARY KEY,
-            id TEXT NOT NULL UNIQUE,
-            created_at_ms INTEGER NOT NULL,
-            terms TEXT NOT NULL,
-            authorization TEXT NOT NULL,
-            since_ledger INTEGER NOT NULL,
-            payment TEXT NOT NULL DEFAULT 'pending'
-                CHECK (payment IN ('pending', 'paid', 'not_charged')),
-            settlement TEXT CHECK ((settlement IS NOT NULL) = (payment = 'paid')),
-            ending TEXT CHECK (ending IN ('finished', 'refused', 'lapsed')),
-            ending_detail TEXT
-                CHECK ((ending_detail IS NOT NULL) = (ending IS 'finished' OR ending IS 'refused')),
-            signed_payment TEXT,
-            request TEXT NOT NULL
-        ) STRICT;
-        CREATE INDEX unfinished_purchases ON purchases (number)
-            WHERE payment = 'pending' OR ending IS NULL
-                OR (payment = 'paid' AND ending = 'refused');
-        CREATE TRIGGER one_signature BEFORE UPDATE OF signed_payment ON purchases
-            WHEN old.signed_payment IS NOT NULL
-            BEGIN SELECT raise(ABORT, 'a job is signed once'); END;
-    "],
-    postgres: &[],
-};
+pub(crate) use self::rejoin::Call;
+use self::schema::MIGRATIONS;
+use crate::wallet::{Node, Settings};
+use crate::{Ending, Job, Payment, budget};
 
 const JOB_COLUMNS: &str =
     "id, created_at_ms, terms, authorization, payment, settlement, ending, ending_detail";
@@ -48,7 +25,11 @@ const JOB_COLUMNS: &str =
 ///
 /// It holds inputs, outputs, job tokens and signed payments, but no key.
 #[derive(Debug, Clone)]
-pub struct Journal(Database);
+pub struct Journal {
+    pub(crate) database: Database,
+    /// A client's network: it can take up no job on another.
+    network: Option<Network>,
+}
 
 /// A job with its secrets.
 #[derive(Clone)]
@@ -74,19 +55,36 @@ pub(crate) struct Order {
 impl Journal {
     /// Opens the journal at `path`. A missing one is created, readable by its owner alone.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, DatabaseError> {
-        Database::open(&path.as_ref().into(), &MIGRATIONS).await.map(Self)
+        let database = Database::open(&path.as_ref().into(), &MIGRATIONS).await?;
+        Ok(Self { database, network: None })
+    }
+
+    pub(crate) fn on(self, network: Network) -> Self {
+        Self { network: Some(network), ..self }
     }
 
     /// One job, as last recorded.
     pub async fn job(&self, id: JobId) -> Result<Option<Job>, DatabaseError> {
         let sql = format!("SELECT {JOB_COLUMNS} FROM purchases WHERE id = ?1");
-        self.0.read(move |tx| tx.one(&sql, params![&id.to_string()], read_job)).await
+        self.database.read(move |tx| tx.one(&sql, params![&id.to_string()], read_job)).await
     }
 
     /// The latest `limit` jobs, newest first.
     pub async fn latest(&self, limit: u32) -> Result<Vec<Job>, DatabaseError> {
-        let sql = format!("SELECT {JOB_COLUMNS} FROM purchases ORDER BY number DESC LIMIT ?1");
-        self.0.read(move |tx| tx.all(&sql, params![limit], read_job)).await
+        self.page(None, limit).await
+    }
+
+    /// Up to `limit` jobs older than `before`, newest first. To read on, pass the last one's id.
+    pub async fn page(&self, before: Option<JobId>, limit: u32) -> Result<Vec<Job>, DatabaseError> {
+        let sql = format!(
+            "SELECT {JOB_COLUMNS} FROM purchases \
+             WHERE number < iif(?1 IS NULL, ?2, (SELECT number FROM purchases WHERE id = ?1)) \
+             ORDER BY number DESC LIMIT ?3"
+        );
+        let before = before.map(|id| id.to_string());
+        self.database
+            .read(move |tx| tx.all(&sql, params![before.as_ref(), i64::MAX, limit], read_job))
+            .await
     }
 
     /// The jobs that lack an ending or the chain's word on their payment, and those that were
@@ -98,7 +96,9 @@ impl Journal {
              WHERE payment = 'pending' OR ending IS NULL \
              OR (payment = 'paid' AND ending = 'refused') ORDER BY number"
         );
-        self.0.read(move |tx| tx.all(&sql, params![], read_job)).await
+        let mut jobs = self.database.read(move |tx| tx.all(&sql, params![], read_job)).await?;
+        jobs.retain(|job| self.network.is_none_or(|network| network == job.terms.network));
+        Ok(jobs)
     }
 
     pub(crate) async fn entry(&self, id: JobId) -> Result<Option<Entry>, DatabaseError> {
@@ -114,30 +114,7 @@ impl Journal {
                 order: from_json(row.get(10)?)?,
             })
         };
-        self.0.read(move |tx| tx.one(&sql, params![&id.to_string()], read_entry)).await
-    }
-
-    /// Records a job that is about to be signed. A second record of one id fails.
-    pub(crate) async fn record(&self, entry: Entry) -> Result<(), DatabaseError> {
-        let Entry { job, since_ledger, order, .. } = entry;
-        self.0
-            .write(move |tx| {
-                let inserted = tx.execute(
-                    "INSERT INTO purchases \
-                     (id, created_at_ms, terms, authorization, since_ledger, request) \
-                     VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
-                    params![
-                        &job.id.to_string(),
-                        job.created_at.as_millisecond(),
-                        &to_json(&job.terms),
-                        &to_json(&job.authorization),
-                        since_ledger,
-                        &to_json(&order),
-                    ],
-                );
-                inserted.map(drop)
-            })
-            .await
+        self.database.read(move |tx| tx.one(&sql, params![&id.to_string()], read_entry)).await
     }
 
     pub(crate) async fn store_signed_payment(
@@ -145,7 +122,9 @@ impl Journal {
         id: JobId,
         header: String,
     ) -> Result<(), DatabaseError> {
-        self.update("UPDATE purchases SET signed_payment = ?2 WHERE id = ?1", id, Some(header))
+        let sql = "UPDATE purchases SET signed_payment = ?2 WHERE id = ?1";
+        self.database
+            .write(move |tx| tx.execute(sql, params![&id.to_string(), &header]).map(drop))
             .await
     }
 
@@ -154,25 +133,28 @@ impl Journal {
         id: JobId,
         settlement: Settlement,
     ) -> Result<(), DatabaseError> {
-        let sql = "UPDATE purchases SET payment = 'paid', settlement = ?2 WHERE id = ?1";
-        self.update(sql, id, Some(to_json(&settlement))).await
+        self.database.write(move |tx| mark_paid(tx, id, settlement)).await
     }
 
-    pub(crate) async fn mark_not_charged(&self, id: JobId) -> Result<(), DatabaseError> {
-        let sql = "UPDATE purchases SET payment = 'not_charged', settlement = ?2 \
-                   WHERE id = ?1 AND payment = 'pending'";
-        self.update(sql, id, None).await
+    /// `node` is the wallet client's node that says so.
+    pub(crate) async fn mark_not_charged(
+        &self,
+        id: JobId,
+        node: Option<Arc<Node>>,
+    ) -> Result<(), DatabaseError> {
+        self.database.write(move |tx| mark_not_charged(tx, id, node.as_deref())).await
     }
 
     /// Records how a job ended, and returns the ending that stands. The first stands, except that
     /// a result replaces the lack of one.
     pub(crate) async fn end(&self, id: JobId, ending: Ending) -> Result<Ending, DatabaseError> {
-        let (kind, detail) = match &ending {
-            Ending::Finished(view) => ("finished", Some(to_json(view))),
-            Ending::Refused { reason } => ("refused", Some(reason.clone())),
-            Ending::Lapsed => ("lapsed", None),
+        let kind = ending.name();
+        let detail = match &ending {
+            Ending::Finished(view) => Some(to_json(view)),
+            Ending::Refused { reason } => Some(reason.clone()),
+            Ending::Lapsed => None,
         };
-        self.0
+        self.database
             .write(move |tx| {
                 let id = id.to_string();
                 let changed = tx.execute(
@@ -190,15 +172,58 @@ impl Journal {
             .await
             .map(|earlier| earlier.unwrap_or(ending))
     }
+}
 
-    async fn update(
-        &self,
-        sql: &'static str,
-        id: JobId,
-        value: Option<String>,
-    ) -> Result<(), DatabaseError> {
-        let id = id.to_string();
-        self.0.write(move |tx| tx.execute(sql, params![&id, value.as_ref()]).map(drop)).await
+/// Records a job that is about to be signed, and holds its price. A second record of one id fails.
+pub(crate) fn record(
+    tx: &Transaction<'_>,
+    entry: &Entry,
+    reserved_at: Timestamp,
+) -> Result<(), DatabaseError> {
+    let Entry { job, since_ledger, order, .. } = entry;
+    tx.execute(
+        "INSERT INTO purchases (id, created_at_ms, terms, authorization, since_ledger, request) \
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+        params![
+            &job.id.to_string(),
+            job.created_at.as_millisecond(),
+            &to_json(&job.terms),
+            &to_json(&job.authorization),
+            *since_ledger,
+            &to_json(order),
+        ],
+    )?;
+    budget::hold(tx, job, reserved_at)
+}
+
+pub(crate) fn mark_paid(
+    tx: &Transaction<'_>,
+    id: JobId,
+    settlement: Settlement,
+) -> Result<(), DatabaseError> {
+    let text = id.to_string();
+    // Two nodes disagreed, and the one that showed the transfer is right.
+    let released = "SELECT terms FROM purchases WHERE id = ?1 AND payment = 'not_charged'";
+    if let Some(terms) = tx.one(released, params![&text], |row| from_json(row.get(0)?))? {
+        budget::spend_unheld(tx, &terms, settlement.closed_at)?;
+    }
+    let sql = "UPDATE purchases SET payment = 'paid', settlement = ?2 WHERE id = ?1";
+    tx.execute(sql, params![&text, &to_json(&settlement)])?;
+    budget::spend(tx, id, settlement.closed_at)
+}
+
+pub(crate) fn mark_not_charged(
+    tx: &Transaction<'_>,
+    id: JobId,
+    node: Option<&Node>,
+) -> Result<(), DatabaseError> {
+    let sql = "UPDATE purchases SET payment = 'not_charged' WHERE id = ?1 AND payment = 'pending'";
+    tx.execute(sql, params![&id.to_string()])?;
+    match node {
+        Some(node) if !Settings::read(tx)?.believes(node) => {
+            budget::spend(tx, id, Timestamp::now())
+        }
+        _ => budget::release(tx, id),
     }
 }
 
@@ -226,15 +251,15 @@ fn read_ending(row: &Row<'_>, column: usize) -> Result<Option<Ending>, DatabaseE
     })
 }
 
-fn to_json(value: &impl Serialize) -> String {
+pub(crate) fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("the journal's records serialize to JSON")
 }
 
 /// The parser's own message is left out, because it can quote a token.
-fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, DatabaseError> {
+pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, DatabaseError> {
     serde_json::from_str(text).map_err(|_| corrupt(std::any::type_name::<T>()))
 }
 
-fn corrupt(what: &str) -> DatabaseError {
+pub(crate) fn corrupt(what: &str) -> DatabaseError {
     DatabaseError::Corrupt(format!("{what} in the journal"))
 }
