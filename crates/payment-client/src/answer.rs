@@ -114,7 +114,7 @@ impl Answer {
     }
 }
 
-fn refusal_reason(response: &Response<Bytes>) -> String {
+pub(crate) fn refusal_reason(response: &Response<Bytes>) -> String {
     let header = |name| response.headers().get(name);
     let challenge = header(header::PAYMENT_REQUIRED)
         .and_then(|value| x402::decode_header::<PaymentRequired>(value).ok()?.error);

@@ -62,23 +62,26 @@ impl PaymentClient {
 }
 
 /// One call's attempt to finish one job.
-struct Following<'a> {
-    client: &'a PaymentClient,
-    entry: Entry,
-    deadline: Instant,
+pub(crate) struct Following<'a> {
+    pub(crate) client: &'a PaymentClient,
+    pub(crate) entry: Entry,
+    pub(crate) deadline: Instant,
     /// The transaction that the provider says paid for the job.
-    hint: Option<Digest>,
+    pub(crate) hint: Option<Digest>,
     /// Why the last request failed, if it did.
     trouble: Option<Trouble>,
 }
 
 impl<'a> Following<'a> {
-    fn new(client: &'a PaymentClient, entry: Entry) -> Self {
+    pub(crate) fn new(client: &'a PaymentClient, entry: Entry) -> Self {
         let hint = entry.job.providers_view().and_then(claimed_transaction);
         Self { client, entry, deadline: Instant::now() + client.patience, hint, trouble: None }
     }
 
     async fn finish(mut self, first: Ask) -> Result<Job, PayError> {
+        if self.entry.order.resource.is_some() {
+            return Ok(Box::pin(self.finish_resource(first == Ask::CreateJob)).await?.job);
+        }
         if self.entry.job.ending.is_none() {
             self.reach_ending(first).await?;
         }
@@ -200,7 +203,7 @@ impl<'a> Following<'a> {
     }
 
     /// Looks at each ledger, at least once, until the payment is decided or `until`.
-    async fn watch_chain(&mut self, until: Instant) -> Result<(), PayError> {
+    pub(crate) async fn watch_chain(&mut self, until: Instant) -> Result<(), PayError> {
         if self.entry.job.payment == Payment::Pending {
             self.report(Progress::Confirming);
         }
@@ -222,7 +225,7 @@ impl<'a> Following<'a> {
 
     /// Updates the payment from the chain, and gives the ledger known before looking. An outage
     /// leaves the payment as it was.
-    async fn look_at_chain(&mut self) -> Result<Option<u32>, PayError> {
+    pub(crate) async fn look_at_chain(&mut self) -> Result<Option<u32>, PayError> {
         if self.entry.job.payment.is_final() {
             return Ok(None);
         }
@@ -259,7 +262,7 @@ impl<'a> Following<'a> {
         Ok((ledger, find_payment(clock.rpc(), payment, since_ledger, self.hint).await?))
     }
 
-    fn report(&self, progress: Progress<'_>) {
+    pub(crate) fn report(&self, progress: Progress<'_>) {
         self.client.report(self.entry.job.id, progress);
     }
 }

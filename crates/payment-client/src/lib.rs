@@ -60,6 +60,8 @@ mod policy;
 mod progress;
 mod quote;
 mod refusal;
+mod resource;
+mod search;
 mod sign;
 mod wallet;
 
@@ -75,4 +77,9 @@ pub use policy::{Decision, Policy};
 pub use progress::Progress;
 pub use quote::{Approved, Offer, Quote};
 pub use refusal::Refusal;
+pub use resource::{Asked, Fetched, MAX_RESOURCE_BODY_BYTES, ResourceError, resource_output};
+pub use search::{
+    Effort, FailingCatalog, Freshness, Hit, Index, IndexError, InvalidCatalogUrl, Refreshing,
+    catalog_url,
+};
 pub use wallet::{Config, Connection, Wallet};

@@ -8,8 +8,8 @@ use stellar_agent_protocol::manifest::{self, DEFAULT_PATH, Manifest, Mode, Servi
 use stellar_agent_protocol::schema::Schema;
 use stellar_agent_protocol::x402::{self, PaymentRequired};
 use stellar_agent_protocol::{Digest, InputError, JobId, binding_hash, challenge, header, json};
-use stellar_agent_transport::http::header::{ACCEPT, CONTENT_TYPE};
-use stellar_agent_transport::http::{Request, Response, StatusCode};
+use stellar_agent_transport::http::header::{ACCEPT, CONNECTION, CONTENT_TYPE};
+use stellar_agent_transport::http::{self, Request, Response, StatusCode};
 use stellar_agent_transport::{Bytes, Limits};
 use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::{Instant, sleep};
@@ -18,6 +18,7 @@ use url::Url;
 use crate::answer::jitter;
 use crate::approval::Consent;
 use crate::guard::LevelCache;
+use crate::resource::ResourceOrder;
 use crate::{Owner, PaymentClient, QuoteError, Terms, Trouble};
 
 pub(crate) const JSON: &str = "application/json";
@@ -63,6 +64,8 @@ pub struct Quote {
     /// `None` if the seller has no manifest, and so can have no verified level.
     pub(crate) offer: Option<Offer>,
     pub(crate) level: LevelCache,
+    /// The request, if this is a plain x402 resource, which has no job URLs.
+    pub(crate) resource: Option<ResourceOrder>,
     pub(crate) create_url: String,
     pub(crate) result_url: String,
     pub(crate) challenge: PaymentRequired,
@@ -131,8 +134,21 @@ impl Approved {
 impl PaymentClient {
     /// Fetches and checks a manifest. A bare origin stands for its manifest's default place.
     pub async fn offer(&self, url: &str) -> Result<Offer, QuoteError> {
+        self.fetch_offer(url, Request::builder()).await
+    }
+
+    /// As [`offer`](Self::offer), but keeps no connection: a crawl would run out of files.
+    pub(crate) async fn offer_once(&self, url: &str) -> Result<Offer, QuoteError> {
+        self.fetch_offer(url, Request::builder().header(CONNECTION, "close")).await
+    }
+
+    async fn fetch_offer(
+        &self,
+        url: &str,
+        request: http::request::Builder,
+    ) -> Result<Offer, QuoteError> {
         let url = manifest_url(url, self.mode).ok_or(QuoteError::InvalidUrl)?;
-        let request = Request::get(&url).header(ACCEPT, JSON).body(Bytes::new());
+        let request = request.uri(&url).header(ACCEPT, JSON).body(Bytes::new());
         let response =
             self.http.send(request.or(Err(QuoteError::InvalidUrl))?, UNPAID_LIMITS).await;
         let response = response.map_err(QuoteError::ManifestUnreachable)?;
@@ -200,6 +216,7 @@ impl PaymentClient {
             input_hash,
             offer: Some(offer.clone()),
             level: LevelCache::default(),
+            resource: None,
             create_url,
             result_url,
             challenge,

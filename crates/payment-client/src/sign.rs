@@ -109,6 +109,7 @@ impl PaymentClient {
                 result_url: quote.result_url.clone(),
                 token: JobToken::random(),
                 input: quote.input.clone(),
+                resource: quote.resource.clone(),
             },
             signed_payment: None,
         };

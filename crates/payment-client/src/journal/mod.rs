@@ -14,6 +14,7 @@ use stellar_agent_protocol::{JobId, JobToken, Network, Timestamp};
 
 pub(crate) use self::rejoin::Call;
 use self::schema::MIGRATIONS;
+use crate::resource::ResourceOrder;
 use crate::wallet::{Node, Settings};
 use crate::{Ending, Job, Payment, budget};
 
@@ -50,6 +51,9 @@ pub(crate) struct Order {
     pub(crate) result_url: String,
     pub(crate) token: JobToken,
     pub(crate) input: String,
+    /// Set for a plain x402 resource, which uses none of the above.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) resource: Option<ResourceOrder>,
 }
 
 impl Journal {
