@@ -2,6 +2,10 @@
 
 #![allow(clippy::unwrap_used)]
 
+#[cfg(feature = "cli")]
+mod binary;
+#[cfg(feature = "cli")]
+mod command;
 mod lies;
 mod pay;
 mod proxy;

@@ -1,0 +1,74 @@
+//! The commands. Each exits with 0, with 1 on failure, and with 2 on bad usage.
+
+mod consent;
+mod flags;
+mod input;
+mod jobs;
+mod outcome;
+pub mod output;
+mod passphrase;
+mod policy;
+mod progress;
+mod prompt;
+mod purchase;
+mod recover;
+mod save;
+mod services;
+mod session;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use stellar_agent_transport::cli::{self, CompletionsArgs};
+
+use session::Session;
+
+const EXAMPLES: &str = r#"Examples:
+  stellar-pay setup
+  stellar-pay services https://api.example.com
+  stellar-pay pay https://api.example.com text-stats '{"text": "Hello world."}'
+  stellar-pay recover
+  stellar-pay policy set --max-per-day 5 --auto-approve 0.05
+
+STELLAR_PAY_SECRET, if set, is used in place of the wallet's stored key.
+Exit codes: 0 success, 1 failure, 2 bad usage."#;
+
+/// Buys services with USDC on Stellar, within limits that you set.
+#[derive(Parser)]
+#[command(name = "stellar-pay", version, propagate_version = true, after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    session: Session,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Services(services::Services),
+    Quote(purchase::GetQuote),
+    Pay(purchase::Pay),
+    Recover(recover::Recover),
+    Jobs(jobs::Jobs),
+    Policy(policy::Limits),
+    Approve(consent::Approve),
+    Passphrase(passphrase::Passphrase),
+    Completions(CompletionsArgs),
+}
+
+impl Arguments {
+    pub async fn run(self) -> Result<()> {
+        let Self { command, session } = self;
+        cli::init_logging("warn,stellar_agent_payment_client=info");
+        match command {
+            Command::Services(command) => command.run(&session).await,
+            Command::Quote(command) => command.run(&session).await,
+            Command::Pay(command) => command.run(&session).await,
+            Command::Recover(command) => command.run(&session).await,
+            Command::Jobs(command) => command.run(&session).await,
+            Command::Policy(command) => command.run(&session).await,
+            Command::Approve(command) => command.run(&session).await,
+            Command::Passphrase(command) => command.run(&session).await,
+            Command::Completions(completions) => Ok(completions.print::<Self>()?),
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Everything that is printed. Results go to stdout and the rest to stderr, and neither lets
+//! through a character that a terminal would act on, whoever wrote the text.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+
+use anyhow::{Context, Result};
+use comfy_table::{Table, presets};
+use serde::Serialize;
+use stellar_agent_protocol::{Amount, Charge, Network, printable};
+use stellar_agent_transport::cli::UsageError;
+use url::Url;
+
+/// Deeper JSON is not indented further, so that its size cannot be squared.
+const MAX_INDENT: usize = 12;
+
+/// Prints a result, and ends its line. Line breaks stay, so pass a stranger's text through
+/// [`one_line`] first: it could pose as a line of ours.
+pub fn print(text: impl Display) -> Result<()> {
+    write_stdout(|out| writeln!(out, "{}", printable_lines(&text.to_string())))
+}
+
+/// Prints the result of `--json`.
+pub fn print_json(value: &(impl Serialize + ?Sized)) -> Result<()> {
+    let text = serde_json::to_string(value)?;
+    write_stdout(|out| write_json(out, &text, 0).and_then(|()| writeln!(out)))
+}
+
+/// A JSON array on stdout that is printed item by item, so that it may be of any length.
+#[derive(Default)]
+pub struct JsonList {
+    is_open: bool,
+}
+
+impl JsonList {
+    pub fn push(&mut self, item: &impl Serialize) -> Result<()> {
+        let text = serde_json::to_string(item)?;
+        let lead = if std::mem::replace(&mut self.is_open, true) { ",\n  " } else { "[\n  " };
+        write_stdout(|out| out.write_all(lead.as_bytes()).and_then(|()| write_json(out, &text, 1)))
+    }
+
+    pub fn end(self) -> Result<()> {
+        print(if self.is_open { "\n]" } else { "[]" })
+    }
+}
+
+/// Prints progress or a notice. A closed stderr must not stop a command that has paid.
+pub fn log(text: impl Display) {
+    let _ = io::stderr().write_all((printable_lines(&text.to_string()) + "\n").as_bytes());
+}
+
+/// Fails if the reader has gone: a result that nobody got is no success.
+pub fn write_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    write(&mut out).and_then(|()| out.flush()).context("cannot write to standard output")
+}
+
+/// For a listing: a reader that has had enough, as `head` does, is no failure.
+pub fn until_reader_leaves(listed: Result<()>) -> Result<()> {
+    let kind = |error: &anyhow::Error| error.downcast_ref().map(io::Error::kind);
+    listed.or_else(|error| {
+        if kind(&error) == Some(io::ErrorKind::BrokenPipe) { Ok(()) } else { Err(error) }
+    })
+}
+
+/// Lays out valid JSON text, `depth` levels in. It works on the text because parsing would round
+/// large numbers. What a terminal acts on is escaped, which changes no value.
+fn write_json(out: &mut dyn Write, json: &str, mut depth: usize) -> io::Result<()> {
+    let (mut in_string, mut is_escaped, mut previous) = (false, false, ' ');
+    for character in json.chars() {
+        if in_string {
+            in_string = is_escaped || character != '"';
+            is_escaped = !is_escaped && character == '\\';
+        } else if character.is_ascii_whitespace() {
+            continue;
+        } else {
+            let (opened, closes) = (matches!(previous, '{' | '['), matches!(character, '}' | ']'));
+            depth = depth + usize::from(opened) - usize::from(closes);
+            if opened != closes || previous == ',' {
+                write!(out, "\n{:1$}", "", 2 * depth.min(MAX_INDENT))?;
+            } else if previous == ':' {
+                out.write_all(b" ")?;
+            }
+            (in_string, previous) = (character == '"', character);
+        }
+        if matches!(character, ' '..='~') || character.escape_debug().len() == 1 {
+            out.write_all(character.encode_utf8(&mut [0; 4]).as_bytes())?;
+        } else {
+            let mut units = [0; 2];
+            character
+                .encode_utf16(&mut units)
+                .iter()
+                .try_for_each(|u| write!(out, "\\u{u:04x}"))?;
+        }
+    }
+    Ok(())
+}
+
+/// Columns without rules. Each cell is kept to one line.
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header);
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 1)));
+    table.trim_fmt()
+}
+
+/// Labels and their values, one pair to a line.
+pub fn fields<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    let pairs: Vec<_> = pairs.into_iter().collect();
+    let width = pairs.iter().map(|(label, _)| label.len()).max().unwrap_or_default();
+    let lines = pairs.iter().map(|(label, value)| format!("{label:width$}  {}", printable(value)));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// A stranger's text as one line, cut after `max_chars`. Runs of spaces are closed up, since they
+/// could push words to the start of the terminal's next row.
+pub fn one_line(text: &str, max_chars: usize) -> String {
+    let mut characters =
+        text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
+    let start: String = characters.by_ref().take(max_chars).collect();
+    printable(&start) + if characters.next().is_some() { "…" } else { "" }
+}
+
+/// Who a URL belongs to, which unlike a provider's name cannot be freely chosen.
+pub fn host(url: &str) -> String {
+    Url::parse(url).map(|url| url.authority().to_owned()).unwrap_or_default()
+}
+
+pub fn usdc(amount: Amount) -> String {
+    format!("{} USDC", amount.usdc())
+}
+
+pub fn network(network: Network) -> &'static str {
+    match network {
+        Network::Testnet => "Stellar testnet (not real money)",
+        Network::Pubnet => "Stellar mainnet (real money)",
+    }
+}
+
+pub fn charge(charge: Charge) -> &'static str {
+    match charge {
+        Charge::Upfront => "upfront: you pay before the work starts, even if it then fails",
+        Charge::OnSuccess => "on-success: you pay only if the work succeeds",
+    }
+}
+
+/// The same error with printable messages, since any of its causes may quote a provider.
+pub fn defused(error: anyhow::Error) -> anyhow::Error {
+    let mut messages = error.chain().rev().map(|cause| printable_lines(&cause.to_string()));
+    let root = messages.next().unwrap_or_default();
+    let is_usage = error.chain().any(|cause| cause.is::<UsageError>());
+    let root = if is_usage { UsageError::new(root).into() } else { anyhow::Error::msg(root) };
+    messages.fold(root, anyhow::Error::context)
+}
+
+fn printable_lines(text: &str) -> String {
+    text.lines().map(printable).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_keeps_its_values_and_loses_what_a_terminal_acts_on() {
+        let json =
+            "{\"a\\\\\":\r[18446744073709551617,{ },[]],\t\"b\":\"é\\\" ,\u{9b}\u{202e}\u{7f}\"}";
+        let mut out = Vec::new();
+        write_json(&mut out, json, 0).unwrap();
+        let expected = r#"{
+  "a\\": [
+    18446744073709551617,
+    {},
+    []
+  ],
+  "b": "é\" ,\u009b\u202e\u007f"
+}"#;
+        assert_eq!(String::from_utf8(out).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_line_is_short_and_printable() {
+        assert_eq!(one_line(" a \r\n  b\u{1b}c", 5), r"a b\u{1b}c");
+        assert_eq!(one_line("abcde", 4), "abcd…");
+    }
+}

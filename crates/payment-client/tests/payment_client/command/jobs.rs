@@ -1,0 +1,35 @@
+use super::shop::{HELLO, Shop};
+use crate::proxy::Fault;
+
+#[tokio::test]
+async fn the_journal_is_listed_and_exported_without_its_secrets() {
+    let shop = Shop::open().await;
+    shop.run(&["jobs"]).exits(0).await.complains("No job");
+    let paid = shop.pay("echo", HELLO).and(&["--yes", "--json"]).exits(0).await.json();
+    shop.proxy.on_job.lock().push_back(Fault::Answer(402));
+    let refused = shop.pay("echo", HELLO).and(&["--yes", "--json"]).exits(1).await.json();
+    let (paid_id, refused_id) =
+        (paid["jobId"].as_str().unwrap(), refused["jobId"].as_str().unwrap());
+
+    let list = shop.run(&["jobs"]).exits(0).await;
+    list.prints(paid_id).prints("succeeded").prints("refused");
+    for option in [&["--limit", "1"][..], &["--unfinished"]] {
+        let list = shop.run(&["jobs"]).and(option).exits(0).await;
+        assert!(!list.prints(refused_id).stdout.contains(paid_id));
+    }
+
+    let csv = shop.run(&["jobs", "--csv"]).exits(0).await;
+    let rows: Vec<std::collections::HashMap<String, String>> =
+        csv::Reader::from_reader(csv.stdout.as_bytes()).deserialize().map(Result::unwrap).collect();
+    assert_eq!([&rows[0]["paid_usdc"], &rows[1]["paid_usdc"]], ["", "0.01"]);
+    assert_eq!(rows[1]["transaction"], paid["payment"]["transaction"]);
+    assert!(rows[1]["provider"].starts_with("'=Shop"), "{rows:?}");
+
+    let json = shop.run(&["jobs", "--json"]).exits(0).await;
+    json.prints("hello");
+    let secrets = [shop.proxy.tokens.lock().clone(), shop.proxy.payments.lock().clone()].concat();
+    assert!(secrets.len() >= 4);
+    for shown in [list.stdout, csv.stdout, json.stdout] {
+        assert!(!secrets.iter().any(|secret| shown.contains(secret)), "{shown}");
+    }
+}
