@@ -2,8 +2,12 @@
 
 mod catalog;
 pub mod content;
+pub mod http;
+mod passthrough;
+pub mod stdio;
 
 pub use catalog::{Catalog, CatalogError, Listed};
+pub use passthrough::Passthrough;
 pub use rmcp;
 pub use stellar_agent_database::Location;
 

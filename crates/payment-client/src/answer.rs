@@ -41,7 +41,7 @@ pub enum Trouble {
 
 impl Trouble {
     /// What an answer that is neither a job view nor a challenge means.
-    pub(crate) fn of(response: &Response<Bytes>) -> Self {
+    pub fn of(response: &Response<Bytes>) -> Self {
         let status = response.status().as_u16();
         if matches!(status, 409 | 429 | 503) {
             return Self::Busy { status, retry_after: retry_after(response) };
@@ -54,7 +54,7 @@ impl Trouble {
 
     /// The wait before the next try, after `failures` earlier ones in a row. `jitter` is random,
     /// and adds up to a quarter so that buyers do not return together (Q8).
-    pub(crate) fn wait(&self, failures: u32, jitter: u8) -> Duration {
+    pub fn wait(&self, failures: u32, jitter: u8) -> Duration {
         let least = match self {
             Self::Busy { retry_after, .. } => *retry_after,
             _ => (FIRST_BACKOFF * 2u32.pow(failures.min(8))).min(LONGEST_BACKOFF),
@@ -63,25 +63,41 @@ impl Trouble {
     }
 }
 
-/// What a provider said about a job.
+/// What a provider said about a job, for a program that relays other people's payments.
 #[derive(Debug)]
-pub(crate) enum Answer {
+pub enum Answer {
+    /// The job has failed, or has succeeded and its output is here.
     Finished(Box<JobView>),
-    Working { view: Box<JobView>, retry_after: Duration },
+    /// The job is not over.
+    Working {
+        /// Where it stands.
+        view: Box<JobView>,
+        /// When to ask again.
+        retry_after: Duration,
+    },
+    /// No job has this id and token.
     NotFound,
-    Refused { reason: String },
+    /// The request created no job.
+    Refused {
+        /// The provider's words, made printable.
+        reason: String,
+    },
+    /// Nothing was said about the job.
     Trouble(Trouble),
 }
 
 /// Which request is being answered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Ask {
+pub enum Ask {
+    /// create-job, with a payment.
     CreateJob,
+    /// get-result.
     GetResult,
 }
 
 impl Answer {
-    pub(crate) fn read(response: &Response<Bytes>, ask: Ask, job: JobId, service: &str) -> Self {
+    /// Reads the answer to `ask`. A view of any other job or service counts as trouble.
+    pub fn read(response: &Response<Bytes>, ask: Ask, job: JobId, service: &str) -> Self {
         let status = response.status();
         if matches!(status, StatusCode::OK | StatusCode::ACCEPTED) {
             let view = serde_json::from_slice::<Box<JobView>>(response.body()).ok();

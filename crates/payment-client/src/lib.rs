@@ -66,7 +66,7 @@ mod search;
 mod sign;
 mod wallet;
 
-pub use answer::Trouble;
+pub use answer::{Answer, Ask, Trouble};
 pub use approval::{Approval, ApprovalId, InvalidApprovalId};
 pub use budget::Budget;
 pub use client::PaymentClient;

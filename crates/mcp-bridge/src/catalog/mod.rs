@@ -194,6 +194,11 @@ impl Catalog {
         self.0.list.read().tools.get(name).cloned()
     }
 
+    /// The manifest last read from `manifest_url`, if that provider is on the list.
+    pub fn manifest(&self, manifest_url: &str) -> Option<Arc<Manifest>> {
+        self.0.list.read().providers.get(manifest_url)?.manifest.clone()
+    }
+
     /// Every tool, by name.
     pub fn tools(&self) -> Vec<Arc<Listed>> {
         self.0.list.read().tools.values().cloned().collect()

@@ -1,0 +1,182 @@
+//! Taking a caller's payment to its provider, and following the job for as long as one call lasts.
+
+use std::time::Duration;
+
+use stellar_agent_payment_client::{Answer, Ask, Trouble};
+use stellar_agent_protocol::x402::{self, SettleResponse, reason};
+use stellar_agent_protocol::{Charged, FailureCode, JobView, Manifest, Problem, header};
+use stellar_agent_transport::http::header::{ACCEPT, CONTENT_TYPE};
+use stellar_agent_transport::http::{self, HeaderValue, Request, Response, StatusCode};
+use stellar_agent_transport::{Bytes, HttpClient, Limits};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::ticket::Ticket;
+
+const JSON: &str = "application/json";
+/// A provider may hold a request for 30 s (J9). The size leaves room for files in an output.
+const LIMITS: Limits = Limits { deadline: Duration::from_secs(90), max_body: 64 * 1024 * 1024 };
+
+/// What creates a job.
+pub(super) struct Order {
+    pub(super) input: Bytes,
+    /// The value of `PAYMENT-SIGNATURE`.
+    pub(super) payment: String,
+}
+
+/// Where a job stands when the call must be answered.
+pub(super) enum Outcome {
+    Finished(Box<JobView>),
+    /// The provider has the job, and was last seen working on it.
+    Working(Box<JobView>),
+    /// The provider turned the payment down and has no job.
+    PaymentRefused {
+        reason: String,
+    },
+    /// The payment belongs to another job.
+    PaymentUsed,
+    /// The provider turned the request down for another reason, and has no job.
+    Refused {
+        reason: String,
+    },
+    /// The provider knows no job by this ticket.
+    NotFound,
+    /// The payment may or may not have been taken.
+    Unknown(Option<Trouble>),
+}
+
+impl Outcome {
+    /// Only the provider's definite word that it has not taken the payment invites another.
+    pub(super) fn reason_to_pay_anew(&self) -> Option<&str> {
+        const UNSETTLED: FailureCode = FailureCode::PaymentFailed;
+        match self {
+            Self::PaymentRefused { reason } => Some(reason),
+            Self::Finished(view) if view.charged == Charged::No => {
+                let failure = view.error.as_ref().and_then(Problem::failure);
+                (failure == Some(UNSETTLED)).then(|| UNSETTLED.as_str())
+            }
+            _ => None,
+        }
+    }
+}
+
+pub(super) struct Relay<'a> {
+    pub(super) http: &'a HttpClient,
+    pub(super) manifest: &'a Manifest,
+    pub(super) ticket: &'a Ticket,
+    /// None when a job is only being collected.
+    pub(super) order: Option<Order>,
+    /// What is happening, in words for the caller.
+    pub(super) status: watch::Sender<String>,
+}
+
+impl Relay<'_> {
+    /// Giving up, or being dropped, loses nothing: the provider goes on, and the ticket finds the job.
+    pub(super) async fn follow(self, patience: Duration) -> Outcome {
+        let mut latest = Outcome::Unknown(None);
+        timeout(patience, self.converse(&mut latest)).await.unwrap_or(latest)
+    }
+
+    async fn converse(&self, latest: &mut Outcome) -> Outcome {
+        let mut ask = if self.order.is_some() { Ask::CreateJob } else { Ask::GetResult };
+        let (mut failures, mut may_have_landed) = (0, false);
+        let mut if_missing = Outcome::NotFound;
+        loop {
+            let Ok(request) = self.request(ask) else { return Outcome::Unknown(None) };
+            let response = self.http.send(request, LIMITS).await;
+            may_have_landed |= ask == Ask::CreateJob
+                && response.as_ref().map_or_else(|error| !error.never_sent(), leaves_doubt);
+            let wants_payment = response
+                .as_ref()
+                .is_ok_and(|response| response.status() == StatusCode::PAYMENT_REQUIRED);
+            let answer = match response {
+                Ok(response) => {
+                    Answer::read(&response, ask, self.ticket.job_id(), &self.ticket.service)
+                }
+                Err(error) => Answer::Trouble(Trouble::Unreachable(error)),
+            };
+            let wait = match answer {
+                Answer::Finished(view) => return Outcome::Finished(view),
+                Answer::NotFound => return if_missing,
+                // It may have the job after all, from an earlier copy of the request.
+                Answer::Refused { reason } => {
+                    if_missing = refusal(reason, wants_payment, may_have_landed);
+                    ask = Ask::GetResult;
+                    continue;
+                }
+                Answer::Working { view, retry_after } => {
+                    self.status.send_replace(describe(&view));
+                    (ask, failures, may_have_landed) = (Ask::GetResult, 0, true);
+                    (*latest, if_missing) = (Outcome::Working(view), Outcome::NotFound);
+                    retry_after
+                }
+                Answer::Trouble(Trouble::Unreachable(error))
+                    if error.is_blocked() || error.is_too_large() =>
+                {
+                    return Outcome::Unknown(Some(Trouble::Unreachable(error)));
+                }
+                Answer::Trouble(trouble) => {
+                    let wait = trouble.wait(failures, fastrand::u8(..));
+                    failures += 1;
+                    self.status.send_replace("Waiting to ask the provider again".to_owned());
+                    if let Outcome::Unknown(last) = latest {
+                        *last = Some(trouble);
+                    }
+                    wait
+                }
+            };
+            sleep(wait).await;
+        }
+    }
+
+    fn request(&self, ask: Ask) -> Result<Request<Bytes>, http::Error> {
+        let secret = |text: &str| {
+            HeaderValue::try_from(text).map(|mut value| {
+                value.set_sensitive(true);
+                value
+            })
+        };
+        let request = Request::builder()
+            .header(ACCEPT, JSON)
+            .header(header::JOB_TOKEN, secret(&self.ticket.token())?);
+        let job = self.ticket.job_id();
+        match (ask, &self.order) {
+            (Ask::CreateJob, Some(order)) => request
+                .method(http::Method::POST)
+                .uri(self.manifest.create_job_url(&self.ticket.service))
+                .header(CONTENT_TYPE, JSON)
+                .header(header::IDEMPOTENCY_KEY, job.to_string())
+                .header(header::PAYMENT_SIGNATURE, secret(&order.payment)?)
+                .body(order.input.clone()),
+            _ => request.uri(self.manifest.result_url(job)).body(Bytes::new()),
+        }
+    }
+}
+
+/// Whether the payment may have been submitted, for all that this answer to create-job says.
+fn leaves_doubt(response: &Response<Bytes>) -> bool {
+    let settlement = response.headers().get(header::PAYMENT_RESPONSE);
+    let settlement = settlement.and_then(|value| x402::decode_header::<SettleResponse>(value).ok());
+    !response.status().is_client_error()
+        || response.status() == StatusCode::CONFLICT
+        || settlement.is_some_and(|it| it.success || !it.transaction.is_empty())
+}
+
+fn refusal(reason: String, wants_payment: bool, may_have_landed: bool) -> Outcome {
+    if reason == reason::PAYMENT_ALREADY_USED {
+        Outcome::PaymentUsed
+    } else if may_have_landed {
+        Outcome::Unknown(None)
+    } else if wants_payment {
+        Outcome::PaymentRefused { reason }
+    } else {
+        Outcome::Refused { reason }
+    }
+}
+
+pub(super) fn describe(view: &JobView) -> String {
+    match view.queue {
+        Some(place) => format!("The job is number {} in the queue", place.position),
+        None => format!("The job is {}", view.status),
+    }
+}
