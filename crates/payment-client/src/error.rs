@@ -170,4 +170,7 @@ pub enum WalletError {
     /// The wallet's file could not be read or written.
     #[error("the wallet's journal failed")]
     Journal(#[from] DatabaseError),
+    /// The change would leave the key unsafe, or the key cannot be read to tell.
+    #[error(transparent)]
+    Key(#[from] Box<crate::KeyError>),
 }

@@ -84,4 +84,8 @@ pub use search::{
     Effort, FailingCatalog, Freshness, Hit, Index, IndexError, InvalidCatalogUrl, Refreshing,
     catalog_url,
 };
-pub use wallet::{Config, Connection, Wallet};
+pub use wallet::{
+    Asset, Config, Connection, FundError, FundStep, Funding, Holdings, ImportError,
+    InvalidReceiver, KeyError, KeyStore, Keychain, Keys, Memo, Receiver, SendError, SendOrder,
+    SendPlan, Sender, Sent, Wallet, WalletSigner, parse_secret,
+};

@@ -61,6 +61,7 @@ impl Wallet {
         if new.chars().count() < MIN_PASSPHRASE_CHARS {
             return Err(WalletError::ShortPassphrase(MIN_PASSPHRASE_CHARS));
         }
+        self.keys().check_not_encrypted_under(&new).await.map_err(Box::new)?;
         let passphrase_hash = off_runtime(move || {
             let hash = Argon2::default().hash_password(new.as_bytes());
             hash.expect("Argon2's defaults take any passphrase").to_string()

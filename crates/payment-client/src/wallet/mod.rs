@@ -1,5 +1,9 @@
 //! A folder with a buyer's journal, policy and key, which any number of processes share.
 
+mod fund;
+mod holdings;
+mod keys;
+mod send;
 mod settings;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +15,12 @@ use stellar_agent_database::{Transaction, params};
 use stellar_agent_protocol::Timestamp;
 use stellar_agent_protocol::verification::Level;
 
+pub use self::fund::{FundError, FundStep, Funding};
+pub use self::holdings::Holdings;
+pub use self::keys::{ImportError, KeyError, KeyStore, Keychain, Keys, WalletSigner, parse_secret};
+pub use self::send::{
+    Asset, InvalidReceiver, Memo, Receiver, SendError, SendOrder, SendPlan, Sender, Sent,
+};
 pub use self::settings::Config;
 pub(crate) use self::settings::{Node, Settings};
 use crate::journal::to_json;
@@ -101,6 +111,7 @@ impl Wallet {
         if let Some(url) = &config.rpc_url {
             Rpc::new(url, config.network)?;
         }
+        self.keys().check_fit_for(config.network).map_err(Box::new)?;
         let owner = owner.cloned();
         let store = move |tx: &Transaction<'_>| {
             let settings = Settings::read(tx)?;

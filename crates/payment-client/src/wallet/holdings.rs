@@ -1,0 +1,84 @@
+//! What an account holds, and what its own transactions start from.
+
+use std::time::Duration;
+
+use stellar_agent_chain::convert::account_id;
+use stellar_agent_chain::{BASE_FEE, Rpc, RpcError, Trustline, xdr};
+use stellar_agent_protocol::{AccountId, Amount, Timestamp};
+
+/// The XLM that an account must keep for each ledger entry, in stroops. It counts as two itself.
+pub(super) const BASE_RESERVE: i64 = 5_000_000;
+/// 0.01 XLM. Above that, waiting for a quieter ledger is the better deal.
+const HIGHEST_BID: u64 = 100_000;
+/// Long enough for a busy network, and short enough to wait out.
+const TRANSACTION_LIFETIME: Duration = Duration::from_secs(90);
+
+/// The balances of an account that exists. XLM has seven decimals, as USDC does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Holdings {
+    /// Its XLM, reserve included.
+    pub xlm: Amount,
+    /// The XLM beyond its reserve and its offers.
+    pub spendable_xlm: Amount,
+    /// Its USDC, if it can hold any.
+    pub trustline: Trustline,
+    pub(super) next_sequence: i64,
+    pub(super) ledger: u32,
+}
+
+impl Holdings {
+    /// Reads them from the chain; `None` if the account does not exist.
+    pub async fn of(rpc: &Rpc, account: AccountId) -> Result<Option<Self>, RpcError> {
+        let key =
+            xdr::LedgerKey::Account(xdr::LedgerKeyAccount { account_id: account_id(account) });
+        let entries = rpc.get_ledger_entries(std::slice::from_ref(&key)).await?;
+        let Some(xdr::LedgerEntryData::Account(entry)) = entries.get(&key).map(|it| &it.data)
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            xlm: stroops(entry.balance),
+            spendable_xlm: stroops(entry.balance.saturating_sub(locked(entry))),
+            // Read second: a transaction that lands between the reads has then used up our
+            // sequence number, so acting on a stale balance does nothing.
+            trustline: rpc.trustline(account).await?,
+            next_sequence: entry.seq_num.0.saturating_add(1),
+            ledger: entries.latest_ledger,
+        }))
+    }
+
+    /// The USDC that it can spend.
+    pub fn usdc(&self) -> Amount {
+        match self.trustline {
+            Trustline::Ready { balance, .. } => balance,
+            _ => Amount::ZERO,
+        }
+    }
+}
+
+fn locked(account: &xdr::AccountEntry) -> i64 {
+    let (mut entries, mut on_offer) = (2 + i64::from(account.num_sub_entries), 0);
+    if let xdr::AccountEntryExt::V1(v1) = &account.ext {
+        on_offer = v1.liabilities.selling;
+        if let xdr::AccountEntryExtensionV1Ext::V2(v2) = &v1.ext {
+            entries += i64::from(v2.num_sponsoring) - i64::from(v2.num_sponsored);
+        }
+    }
+    (entries * BASE_RESERVE).saturating_add(on_offer)
+}
+
+pub(super) fn stroops(count: i64) -> Amount {
+    Amount::from_units(count.try_into().unwrap_or(0))
+}
+
+/// An inclusion fee well above what recent ledgers took. The network charges only what it must.
+pub(super) async fn bid(rpc: &Rpc, is_contract_call: bool) -> Result<u32, RpcError> {
+    let stats = rpc.get_fee_stats().await?;
+    let recent = if is_contract_call { stats.soroban_inclusion_fee } else { stats.inclusion_fee };
+    Ok(recent.p90.saturating_mul(2).clamp(BASE_FEE.into(), HIGHEST_BID) as u32)
+}
+
+/// The time bound for a transaction signed now, if the latest ledger closed at `chain_time`.
+pub(super) fn valid_until(chain_time: Timestamp) -> Timestamp {
+    Timestamp::now().max(chain_time).checked_add(TRANSACTION_LIFETIME).unwrap_or(Timestamp::MAX)
+}

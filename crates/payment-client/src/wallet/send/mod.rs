@@ -1,0 +1,122 @@
+//! Moving money out of the wallet: plan, store, send.
+
+mod error;
+mod order;
+mod outbox;
+mod plan;
+
+use stellar_agent_chain::{EnvelopeSigner, Outcome, Settlement, resubmit};
+use stellar_agent_protocol::AccountId;
+
+pub use self::error::SendError;
+pub use self::order::{Asset, InvalidReceiver, Memo, Receiver, SendOrder};
+use self::outbox::{End, Outbox, Pending};
+pub use self::plan::SendPlan;
+use super::holdings::valid_until;
+use crate::{Owner, PaymentClient, Wallet};
+
+/// Sends from one account, one transfer at a time.
+///
+/// A transaction is on disk before the network sees it, so any future here can be dropped:
+/// [`finish`](Self::finish) takes it from there, and never signs.
+#[derive(Debug, Clone)]
+pub struct Sender {
+    wallet: Wallet,
+    client: PaymentClient,
+    from: AccountId,
+    outbox: Outbox,
+}
+
+/// A transfer that the chain has confirmed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Sent {
+    /// What was sent.
+    pub order: SendOrder,
+    /// Where it is on the chain.
+    pub settlement: Settlement,
+}
+
+impl Wallet {
+    /// Sends from `from`, over `client`'s connection to the chain.
+    pub async fn sender(
+        &self,
+        client: &PaymentClient,
+        from: AccountId,
+    ) -> Result<Sender, SendError> {
+        client.clock().await?;
+        let outbox = Outbox::open(self.home(), client.rpc.network(), from).await?;
+        Ok(Sender { wallet: self.clone(), client: client.clone(), from, outbox })
+    }
+}
+
+impl Sender {
+    /// Sees an interrupted send through, if there is one, and returns it if it landed.
+    pub async fn finish(&self) -> Result<Option<Sent>, SendError> {
+        let Some(pending) = self.outbox.pending().await? else { return Ok(None) };
+        match self.follow(pending).await {
+            Err(SendError::Expired | SendError::Refused(_)) => Ok(None),
+            ended => ended.map(Some),
+        }
+    }
+
+    /// Checks that the wallet can send `order`, and that the receiver can receive it.
+    ///
+    /// An order equal to one of the last 24 hours is taken for a repeat, unless `again`.
+    pub async fn plan(&self, order: SendOrder, again: bool) -> Result<SendPlan, SendError> {
+        self.outbox.check(&order, again).await?;
+        if self.wallet.policy().await?.blocked_payees.contains(&order.to.holder()) {
+            return Err(SendError::Blocked(order.to.holder()));
+        }
+        SendPlan::new(&self.client.rpc, self.from, order, again).await
+    }
+
+    /// Signs, stores and sends the plan, and waits until the chain decides. The policy's limits
+    /// do not apply: this is the owner's way to take money out.
+    pub async fn send(
+        &self,
+        plan: SendPlan,
+        signer: &dyn EnvelopeSigner,
+        owner: Option<&Owner>,
+    ) -> Result<Sent, SendError> {
+        self.wallet.require_owner(owner).await?;
+        let (rpc, now) = (&self.client.rpc, self.client.clock().await?.refresh().await?);
+        let account = rpc.account(plan.from).await?.ok_or(SendError::Unfunded(plan.from))?;
+        let unsigned = plan.transaction(account.next_sequence(), valid_until(now.closed_at));
+        let transaction = unsigned.sign(rpc.network(), &[signer]).await?;
+        let pending = Pending { order: plan.order, transaction, since_ledger: now.sequence };
+        self.outbox.store(&pending, plan.again).await?;
+        self.follow(pending).await
+    }
+
+    async fn follow(&self, pending: Pending) -> Result<Sent, SendError> {
+        let Pending { order, transaction, since_ledger } = pending;
+        let (clock, hash) = (self.client.clock().await?, transaction.hash());
+        // Once stored, another process may send it too, so not even a first refusal is final.
+        let (end, result) = match resubmit(clock, &transaction, since_ledger).await {
+            Outcome::Landed { settlement, .. } => (End::Sent, Ok(Sent { order, settlement })),
+            Outcome::Failed { reason, .. } | Outcome::Rejected(reason) => {
+                (End::NotSent, Err(SendError::Refused(reason)))
+            }
+            Outcome::NeverLands => (End::NotSent, Err(SendError::Expired)),
+            Outcome::Unknown => {
+                let rpc = &self.client.rpc;
+                let (history, account) = tokio::try_join!(rpc.history(), rpc.account(self.from))
+                    .or(Err(SendError::Unknown(hash)))?;
+                let is_over = history.latest_ledger_close_time > transaction.valid_until();
+                let is_unused = account.is_some_and(|account| {
+                    account.latest_ledger >= history.latest_ledger
+                        && account.sequence < transaction.sequence()
+                });
+                if is_over && is_unused {
+                    (End::NotSent, Err(SendError::Expired))
+                } else if is_over && history.oldest_ledger > since_ledger.saturating_add(1) {
+                    (End::Forgotten, Err(SendError::Forgotten(hash)))
+                } else {
+                    return Err(SendError::Unknown(hash));
+                }
+            }
+        };
+        self.outbox.end(hash, end).await?;
+        result
+    }
+}
