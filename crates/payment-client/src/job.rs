@@ -30,6 +30,14 @@ pub struct Terms {
     pub max_timeout_seconds: u32,
 }
 
+impl Terms {
+    /// Whether they are a plain x402 resource's, whose `service` is a method and a path.
+    /// Recovering such a job sends its request again.
+    pub fn is_resource(&self) -> bool {
+        self.service.contains(' ')
+    }
+}
+
 /// One purchase. It holds neither the job's token nor its signed payment.
 #[derive(Debug, Clone)]
 #[non_exhaustive]

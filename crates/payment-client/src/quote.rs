@@ -10,7 +10,7 @@ use stellar_agent_protocol::x402::{self, PaymentRequired};
 use stellar_agent_protocol::{Digest, InputError, JobId, binding_hash, challenge, header, json};
 use stellar_agent_transport::http::header::{ACCEPT, CONNECTION, CONTENT_TYPE};
 use stellar_agent_transport::http::{self, Request, Response, StatusCode};
-use stellar_agent_transport::{Bytes, Limits};
+use stellar_agent_transport::{Bytes, HttpClient, Limits};
 use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::{Instant, sleep};
 use url::Url;
@@ -37,6 +37,32 @@ pub struct Offer {
 }
 
 impl Offer {
+    /// As [`PaymentClient::offer`], for a program that has no wallet.
+    pub async fn fetch(http: &HttpClient, url: &str, mode: Mode) -> Result<Self, QuoteError> {
+        Self::fetch_by(Request::builder(), http, url, mode).await
+    }
+
+    async fn fetch_by(
+        request: http::request::Builder,
+        http: &HttpClient,
+        url: &str,
+        mode: Mode,
+    ) -> Result<Self, QuoteError> {
+        let url = manifest_url(url, mode).ok_or(QuoteError::InvalidUrl)?;
+        let request = request.uri(&url).header(ACCEPT, JSON).body(Bytes::new());
+        let response = http.send(request.or(Err(QuoteError::InvalidUrl))?, UNPAID_LIMITS).await;
+        let response = response.map_err(QuoteError::ManifestUnreachable)?;
+        if response.status() != StatusCode::OK || !is_json(&response) {
+            return Err(QuoteError::NotAManifest(response.status().as_u16()));
+        }
+        off_runtime(move || read_offer(url, response.body(), mode)).await
+    }
+
+    /// The [`url`](Self::url) of an offer fetched from `url`, if that may be fetched.
+    pub fn url_for(url: &str, mode: Mode) -> Option<String> {
+        manifest_url(url, mode)
+    }
+
     /// Where it was read.
     pub fn url(&self) -> &str {
         &self.url
@@ -134,29 +160,13 @@ impl Approved {
 impl PaymentClient {
     /// Fetches and checks a manifest. A bare origin stands for its manifest's default place.
     pub async fn offer(&self, url: &str) -> Result<Offer, QuoteError> {
-        self.fetch_offer(url, Request::builder()).await
+        Offer::fetch(&self.http, url, self.mode).await
     }
 
     /// As [`offer`](Self::offer), but keeps no connection: a crawl would run out of files.
     pub(crate) async fn offer_once(&self, url: &str) -> Result<Offer, QuoteError> {
-        self.fetch_offer(url, Request::builder().header(CONNECTION, "close")).await
-    }
-
-    async fn fetch_offer(
-        &self,
-        url: &str,
-        request: http::request::Builder,
-    ) -> Result<Offer, QuoteError> {
-        let url = manifest_url(url, self.mode).ok_or(QuoteError::InvalidUrl)?;
-        let request = request.uri(&url).header(ACCEPT, JSON).body(Bytes::new());
-        let response =
-            self.http.send(request.or(Err(QuoteError::InvalidUrl))?, UNPAID_LIMITS).await;
-        let response = response.map_err(QuoteError::ManifestUnreachable)?;
-        if response.status() != StatusCode::OK || !is_json(&response) {
-            return Err(QuoteError::NotAManifest(response.status().as_u16()));
-        }
-        let mode = self.mode;
-        off_runtime(move || read_offer(url, response.body(), mode)).await
+        let request = Request::builder().header(CONNECTION, "close");
+        Offer::fetch_by(request, &self.http, url, self.mode).await
     }
 
     /// Gets the price of running `service` on `input`, from the manifest at `url`. It is free.
