@@ -1,12 +1,16 @@
 //! Every paid service on Stellar as an MCP tool.
 
+mod bridge;
 mod catalog;
 pub mod content;
+mod handover;
 pub mod http;
 mod passthrough;
 pub mod stdio;
 
+pub use bridge::Bridge;
 pub use catalog::{Catalog, CatalogError, Listed};
+pub use handover::confirming;
 pub use passthrough::Passthrough;
 pub use rmcp;
 pub use stellar_agent_database::Location;

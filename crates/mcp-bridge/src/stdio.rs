@@ -21,7 +21,8 @@ pub async fn serve(
 ) -> Result<(), HandshakeError> {
     let stopping = CancellationToken::new();
     let conversation = async {
-        match handler.serve_with_ct(rmcp::transport::stdio(), stopping.clone()).await {
+        let transport = crate::confirming(rmcp::transport::stdio());
+        match handler.serve_with_ct(transport, stopping.clone()).await {
             Ok(running) => drop(running.waiting().await),
             Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => {}
             Err(_) => return Err(HandshakeError),

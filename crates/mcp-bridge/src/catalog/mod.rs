@@ -23,6 +23,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use names::Names;
+#[cfg(test)]
+pub(crate) use names::RESERVED;
 use source::Source;
 
 /// How long [`Catalog::add`] waits for manifests, since many hosts list tools only once.
@@ -236,6 +238,11 @@ impl Catalog {
         }
         let holder = self.0.names.lock().await.holder(name).await?;
         Ok(holder.filter(|(url, _)| self.0.list.read().providers.contains_key(url)))
+    }
+
+    /// `url` as the catalog and the journal spell it.
+    pub(crate) fn manifest_url(&self, url: &str) -> Result<String, CatalogError> {
+        self.0.source.manifest_url(url)
     }
 
     /// Takes note of a freshly read manifest, if its provider is on the list.

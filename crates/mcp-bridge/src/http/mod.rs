@@ -9,7 +9,7 @@ use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use axum::http::{Method, StatusCode};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use rmcp::ServerHandler;
@@ -19,6 +19,7 @@ use stellar_agent_transport::{Server, health_router};
 use tokio_util::sync::CancellationToken;
 
 pub use self::access::{Access, AccessError, BearerToken};
+use crate::handover::confirm_over_http;
 
 /// Where [`router`] answers.
 pub const PATH: &str = "/mcp";
@@ -36,7 +37,7 @@ pub fn router(handler: impl ServerHandler + Clone, access: Access) -> Router {
         .with_max_request_body_bytes(MAX_REQUEST_BYTES);
     let sessions = Arc::new(LocalSessionManager::default());
     let service = StreamableHttpService::new(move || Ok(handler.clone()), sessions, config);
-    let router = Router::new().route_service(PATH, service);
+    let router = Router::new().route_service(PATH, service).route_layer(from_fn(confirm_over_http));
     match access.token {
         Some(token) => router.route_layer(from_fn_with_state(token, require_token)),
         None => router,

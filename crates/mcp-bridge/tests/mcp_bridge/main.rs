@@ -1,0 +1,5 @@
+//! The bridge against real providers on the devnet.
+
+#![allow(clippy::unwrap_used)]
+
+mod paying;
