@@ -78,8 +78,8 @@ async fn what_cannot_be_waited_for_is_skipped() {
     });
     assert_c4_skipped(&verify(&world, &site).await, "uncertain payment");
 
-    let site = open(&world, echo().expected_duration(Duration::from_secs(7200))).await;
-    assert_c4_skipped(&verify(&world, &site).await, "expected to take 7200 s");
+    let site = open(&world, echo().expected_duration(Duration::from_secs(90_000))).await;
+    assert_c4_skipped(&verify(&world, &site).await, "expected to take 90000 s");
     assert_eq!(takings(&world, &site), (0, Amount::ZERO));
 }
 
