@@ -1,5 +1,6 @@
 //! The project's benchmarks. `bench/README.md` describes their method.
 
+mod client;
 mod facilitator;
 mod http;
 mod load;
@@ -21,6 +22,7 @@ Examples:
   stellar-agent-bench seller
   stellar-agent-bench seller --sellers ours,x402-axum --scenarios paid --rounds 3
   stellar-agent-bench seller --sellers ours --rounds 1 --seconds 30 --paid-service ./paid-service
+  stellar-agent-bench client --runs 11 --entries 100000
   stellar-agent-bench facilitator
   stellar-agent-bench facilitator --loads burst --facilitator ./stellar-facilitator --json
   stellar-agent-bench verifier --runs 21";
@@ -31,6 +33,8 @@ Examples:
 enum Command {
     /// 402 answers, paid calls and memory of provider-kit, @x402/hono and x402-axum
     Seller(seller::Options),
+    /// The time that `stellar-pay pay` adds to a paid call, with an empty journal and a full one
+    Client(client::Options),
     /// Payments per ledger, RPC requests and answer delay of stellar-facilitator and @x402/stellar
     Facilitator(facilitator::Options),
     /// The time that `verifier check` takes on a provider with 25 services
@@ -53,6 +57,7 @@ fn main() -> ExitCode {
 fn run(command: Command) -> Result<()> {
     match command {
         Command::Seller(options) => measure(seller::run(options)),
+        Command::Client(options) => measure(client::run(options)),
         Command::Facilitator(options) => measure(facilitator::run(options)),
         Command::Verifier(options) => measure(verifier::run(options)),
         Command::Child(Child::QueueSeller(options)) => {
