@@ -6,7 +6,6 @@ use std::sync::OnceLock;
 
 use askama::Template;
 use bytes::Bytes;
-use serde_json::json;
 use stellar_agent_protocol::{
     Charge, Network,
     manifest::{Manifest, Service},
@@ -89,12 +88,25 @@ impl Summary<'_> {
         text.split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
-    /// Asks for the price. It costs nothing.
-    fn command(&self, service: &Service) -> String {
-        let input = service.examples.first().map_or(json!({}), |example| example.input.clone());
-        let (url, input) = (self.manifest().create_job_url(&service.name), input.to_string());
-        let words = ["curl", "-i", &url, "-H", "Content-Type: application/json", "-d", &input];
-        // Only a NUL cannot be quoted, and JSON and URLs escape it.
-        shlex::try_join(words).unwrap_or_default()
+    /// Buys one call, after asking.
+    fn pay_command(&self, service: &Service) -> String {
+        let (url, input) = (self.manifest_url(), example_input(service));
+        let dev = url.starts_with("http://").then_some("--dev");
+        shell_line(["stellar-pay", "pay", url, &service.name, &input].into_iter().chain(dev))
     }
+
+    /// Asks for the price. It costs nothing.
+    fn price_command(&self, service: &Service) -> String {
+        let (url, input) = (self.manifest().create_job_url(&service.name), example_input(service));
+        shell_line(["curl", "-i", &url, "-H", "Content-Type: application/json", "-d", &input])
+    }
+}
+
+fn example_input(service: &Service) -> String {
+    service.examples.first().map_or_else(|| "{}".to_owned(), |example| example.input.to_string())
+}
+
+fn shell_line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    // Only a NUL cannot be quoted, and JSON and URLs escape it.
+    shlex::try_join(words).unwrap_or_default()
 }

@@ -109,6 +109,7 @@ async fn openapi_and_llms_txt_agree_with_the_manifest() {
         text.starts_with("# Test\n") && text.contains(seller.provider.manifest_url()),
         "{text}"
     );
+    assert!(text.contains("\n\n    stellar-pay pay "), "{text}");
     assert!(
         text.contains("0.01 USDC, charged before the work starts. First line. # Not a heading\n"),
         "{text}"
@@ -136,13 +137,18 @@ async fn the_page_shows_prices_and_a_command_and_text_stays_text() {
         "{html}"
     );
 
-    let command = html.split_once("<pre>").unwrap().1.split_once("</pre>").unwrap().0;
-    let command = [("&#34;", "\""), ("&#39;", "'"), ("&#60;", "<"), ("&#62;", ">")]
-        .iter()
-        .fold(command.to_owned(), |text, (entity, character)| text.replace(entity, character));
-    let words = shlex::split(&command).unwrap();
+    let command = |nth: usize| {
+        let command = html.split("<pre>").nth(nth).unwrap().split_once("</pre>").unwrap().0;
+        let command = [("&#34;", "\""), ("&#39;", "'"), ("&#60;", "<"), ("&#62;", ">")]
+            .iter()
+            .fold(command.to_owned(), |text, (entity, character)| text.replace(entity, character));
+        shlex::split(&command).unwrap()
+    };
+    let (url, input) = (seller.provider.manifest_url(), r#"{"text":"it's <b>"}"#);
+    assert_eq!(command(1), ["stellar-pay", "pay", url, "echo", input, "--dev"]);
+    let words = command(2);
     assert_eq!(words[2], format!("{}/services/echo/jobs", seller.url));
-    assert_eq!(words[6], r#"{"text":"it's <b>"}"#);
+    assert_eq!(words[6], input);
 }
 
 #[tokio::test]
