@@ -15,6 +15,8 @@ mod recover;
 mod save;
 mod services;
 mod session;
+mod setup;
+mod wallet;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -44,6 +46,8 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Setup(setup::Setup),
+    Wallet(wallet::WalletCommand),
     Services(services::Services),
     Quote(purchase::GetQuote),
     Pay(purchase::Pay),
@@ -60,6 +64,8 @@ impl Arguments {
         let Self { command, session } = self;
         cli::init_logging("warn,stellar_agent_payment_client=info");
         match command {
+            Command::Setup(command) => command.run(&session).await,
+            Command::Wallet(command) => command.run(&session).await,
             Command::Services(command) => command.run(&session).await,
             Command::Quote(command) => command.run(&session).await,
             Command::Pay(command) => command.run(&session).await,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use stellar_agent_payment_client::{Connection, Owner, PaymentClient, Wallet};
+use stellar_agent_payment_client::{Connection, Owner, PaymentClient, Wallet, WalletSigner};
 
 use super::{input, prompt};
 
@@ -51,8 +51,8 @@ impl Session {
     }
 
     /// The wallet's key, for the commands that pay.
-    pub async fn signer(&self, _wallet: &Wallet) -> Result<stellar_agent_chain::Keypair> {
-        Ok(std::env::var("STELLAR_PAY_SECRET").context("set STELLAR_PAY_SECRET")?.parse()?)
+    pub async fn signer(&self, wallet: &Wallet) -> Result<WalletSigner> {
+        super::wallet::key::signer(wallet).await
     }
 
     /// Whether there is a way to get the owner's passphrase.

@@ -9,6 +9,7 @@ mod command;
 mod lies;
 mod pay;
 mod proxy;
+mod purse;
 mod quote;
 mod recover;
 mod world;
