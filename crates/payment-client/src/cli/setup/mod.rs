@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
 use stellar_agent_chain::{Keypair, Rpc, local_devnet};
-use stellar_agent_payment_client::{Config, KeyStore, Keys, Owner, Wallet};
+use stellar_agent_payment_client::{Config, KeyStore};
 use stellar_agent_protocol::Network;
 use stellar_agent_transport::cli::UsageError;
 use zeroize::Zeroizing;
@@ -84,8 +84,14 @@ impl Setup {
         } else if changes {
             owner = session.owner(&wallet, "change its settings").await?;
         }
-        let keys =
-            self.key(&wallet, config.network, (needs_key, is_exposed), owner.as_ref()).await?;
+        let keys = if needs_key {
+            let key = Keypair::random();
+            self.storage.keep(wallet.keys(), key, config.network, owner.as_ref()).await?
+        } else if is_exposed {
+            self.storage.protect(&wallet, owner.as_ref()).await?
+        } else {
+            wallet.keys()
+        };
         if config != old_config {
             wallet.set_config(config.clone(), owner.as_ref()).await?;
         }
@@ -95,6 +101,9 @@ impl Setup {
 
         let (address, is_guarded) = (keys.address()?, is_guarded || passphrase.is_some());
         log(format!("The wallet is {address}, on {}.", output::network(config.network)));
+        if let Some((_, store)) = keys.stored()?.filter(|_| !keys.is_overridden()) {
+            log(format!("Its key is {}. `stellar-pay wallet export` backs it up.", place(store)));
+        }
         log(limits::describe(&policy));
         log(if is_guarded { "Raising a limit needs the owner passphrase." } else { UNGUARDED });
         let funded = if self.no_fund {
@@ -161,26 +170,6 @@ impl Setup {
             config.rpc_url = Some(url);
         }
         Ok(config)
-    }
-
-    async fn key(
-        &self,
-        wallet: &Wallet,
-        network: Network,
-        (is_missing, is_exposed): (bool, bool),
-        owner: Option<&Owner>,
-    ) -> Result<Keys> {
-        let keys = if is_missing {
-            self.storage.keep(wallet.keys(), Keypair::random(), network, owner).await?
-        } else if is_exposed {
-            self.storage.protect(wallet, owner).await?
-        } else {
-            return Ok(wallet.keys());
-        };
-        if let Some((_, store)) = keys.stored()? {
-            log(format!("The key is {}. `stellar-pay wallet export` backs it up.", place(store)));
-        }
-        Ok(keys)
     }
 }
 

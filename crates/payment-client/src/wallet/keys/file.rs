@@ -1,6 +1,6 @@
 //! `key.json`: the wallet's address, and its key or where that is.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
@@ -14,6 +14,7 @@ use super::{KeyError, KeyStore};
 
 /// Far more than any key file or passphrase, and allocated once so that it can be wiped.
 const MAX_SECRET_FILE_BYTES: usize = 4096;
+const DRAFT_PREFIX: &str = ".key-draft-";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Record {
@@ -49,11 +50,14 @@ impl Record {
     pub(super) fn write(&self, path: &Path, replace: bool) -> io::Result<()> {
         let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
         // A temporary file is its owner's alone from the start.
-        let mut draft = NamedTempFile::with_prefix_in(".key-", folder)?;
+        let mut draft = NamedTempFile::with_prefix_in(DRAFT_PREFIX, folder)?;
         serde_json::to_writer_pretty(&mut draft, self)?;
         draft.write_all(b"\n")?;
         draft.as_file().sync_all()?;
         if replace { draft.persist(path) } else { draft.persist_noclobber(path) }?;
+        if !matches!(self.kept, Kept::File { .. }) {
+            remove_drafts(folder)?;
+        }
         #[cfg(unix)]
         File::open(folder)?.sync_all()?;
         Ok(())
@@ -66,6 +70,20 @@ impl Record {
             Kept::File { .. } => KeyStore::File,
         }
     }
+}
+
+/// A process that was killed while it wrote may have left the key in the clear.
+fn remove_drafts(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX) {
+            match fs::remove_file(entry.path()) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                removed => removed?,
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The text of a small file, unless other users could read or replace it too.

@@ -95,6 +95,8 @@ async fn a_key_reaches_pubnet_only_once_it_is_out_of_the_clear() {
     let (keys, key) = (wallet.keys().with_passphrase(KEY_PASSPHRASE), Keypair::random());
     keys.import(key.clone(), KeyStore::File, None).await.unwrap();
     assert!(folder_holds(&wallet, &key.expose_secret()));
+    // As a process leaves it that is killed while it writes.
+    fs::copy(keys.path(), wallet.home().join(".key-draft-abc123")).unwrap();
     assert!(!signs(&keys, Network::Pubnet).await);
     assert!(switch(&wallet, Network::Pubnet).await.is_err());
 
