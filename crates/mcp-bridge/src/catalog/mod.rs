@@ -7,7 +7,7 @@ pub(crate) mod tool;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -16,22 +16,19 @@ use parking_lot::RwLock;
 use rmcp::model::{ListToolsResult, Tool};
 use stellar_agent_database::{DatabaseError, Location};
 use stellar_agent_protocol::manifest::Service;
-use stellar_agent_protocol::{Manifest, Mode, printable};
+use stellar_agent_protocol::{Manifest, Mode};
 use stellar_agent_transport::{Causes, HttpClient};
 use tokio::sync::{Mutex, oneshot, watch};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use names::Names;
 #[cfg(test)]
 pub(crate) use names::RESERVED;
-use source::Source;
+use source::{Source, poll, warn_unreadable};
 
 /// How long [`Catalog::add`] waits for manifests, since many hosts list tools only once.
 const FIRST_FETCH_WAIT: Duration = Duration::from_secs(2);
-const REFRESH_INTERVAL: Duration = Duration::from_secs(60);
-/// The first wait for a provider that is down. It doubles up to the refresh interval.
-const FIRST_RETRY: Duration = Duration::from_secs(1);
 const REFRESHES_AT_ONCE: usize = 64;
 /// More than any model takes, so that a host which reads one page misses nothing it could use.
 const TOOLS_PER_PAGE: usize = 1000;
@@ -302,37 +299,4 @@ impl std::fmt::Debug for Catalog {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_list().entries(self.0.list.read().tools.keys()).finish()
     }
-}
-
-/// Keeps one provider fresh. Its first manifest goes to `first`, if that is still awaited.
-async fn poll(shared: Weak<Shared>, source: Source, url: String, first: oneshot::Sender<Manifest>) {
-    let (mut first, mut retry) = (Some(first), FIRST_RETRY);
-    loop {
-        let wait = match (source.fetch(&url).await, first.take()) {
-            (Ok(manifest), first) => {
-                let unclaimed = match first {
-                    Some(first) => first.send(manifest).err(),
-                    None => Some(manifest),
-                };
-                if let (Some(manifest), Some(shared)) = (unclaimed, shared.upgrade()) {
-                    Catalog(shared).update(&url, manifest).await;
-                }
-                retry = FIRST_RETRY;
-                REFRESH_INTERVAL
-            }
-            (Err(error), _) => {
-                if retry == FIRST_RETRY {
-                    warn_unreadable(&url, &error);
-                }
-                let wait = retry;
-                retry = (retry * 2).min(REFRESH_INTERVAL);
-                wait
-            }
-        };
-        sleep(wait).await;
-    }
-}
-
-fn warn_unreadable(url: &str, error: &(dyn std::error::Error + Send + Sync + 'static)) {
-    tracing::warn!("cannot read {}, and will try again: {}", printable(url), Causes(error));
 }

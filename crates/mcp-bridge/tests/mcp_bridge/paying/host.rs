@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use rmcp::model::{
     CallToolRequestParams, CallToolResult, ClientConfig, ContentBlock, ElicitRequestParams,
     ElicitResult, ElicitationAction, ElicitationCapability, ProgressNotificationParam,
@@ -158,16 +156,4 @@ pub fn assert_echoed(result: &CallToolResult, said: &str) {
 pub fn assert_error(result: &CallToolResult, says: &str) {
     assert_eq!((result.is_error, &result.structured_content), (Some(true), &None), "{result:?}");
     assert!(text(result).contains(says), "{}", text(result));
-}
-
-/// For what no event announces.
-pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
-    let mut ticks = tokio::time::interval(Duration::from_millis(50));
-    for _ in 0..2400 {
-        ticks.tick().await;
-        if holds().await {
-            return;
-        }
-    }
-    panic!("it never came true");
 }

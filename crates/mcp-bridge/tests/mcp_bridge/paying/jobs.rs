@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::host::{Era, Host, assert_echoed, assert_error, eventually, job_id, text};
+use super::host::{Era, Host, assert_echoed, assert_error, job_id, text};
 use super::world::World;
 
 in_both_eras!(
@@ -59,17 +59,13 @@ async fn a_long_job_hands_back_its_id(era: Era) {
     world.assert_paid(shop.pay_to, "0.02");
 }
 
-async fn all_finished(world: &World) {
-    eventually(async || world.wallet.journal().unfinished().await.unwrap().is_empty()).await;
-}
-
 async fn a_cancelled_call_is_finished_and_rejoined(era: Era) {
     let world = World::start().await;
     let shop = world.shop().await;
     let host = Host::without_forms(&world.bridge(&[&shop]).await.0, era).await;
     host.start_and_cancel("mine").await;
     shop.gate.add_permits(3);
-    all_finished(&world).await;
+    world.until_all_finished().await;
 
     assert_echoed(&host.say("gated", "another").await, "another");
     let rejoined = host.say("gated", "mine").await;
@@ -90,7 +86,7 @@ async fn a_restart_follows_and_rejoins_what_was_unfinished(era: Era) {
     shop.gate.add_permits(1);
 
     let (bridge, _) = world.bridge(&[&shop]).await;
-    all_finished(&world).await;
+    world.until_all_finished().await;
     bridge.close().await;
 
     shop.go_down();

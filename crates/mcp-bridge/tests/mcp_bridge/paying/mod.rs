@@ -18,6 +18,7 @@ macro_rules! in_both_eras {
 }
 
 mod approval;
+mod delivery;
 mod host;
 mod jobs;
 mod listing;
