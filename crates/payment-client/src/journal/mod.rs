@@ -18,6 +18,10 @@ use crate::resource::ResourceOrder;
 use crate::wallet::{Node, Settings};
 use crate::{Ending, Job, Payment, budget};
 
+/// SQLite reads its whole write-ahead log each time that a command starts, and would let it grow
+/// to 40 MB. This is about twenty jobs.
+const MAX_LOG_BYTES: u64 = 1 << 20;
+
 const JOB_COLUMNS: &str =
     "id, created_at_ms, terms, authorization, payment, settlement, ending, ending_detail";
 
@@ -60,6 +64,12 @@ impl Journal {
     /// Opens the journal at `path`. A missing one is created, readable by its owner alone.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, DatabaseError> {
         let database = Database::open(&path.as_ref().into(), &MIGRATIONS).await?;
+        let mut log = path.as_ref().as_os_str().to_owned();
+        log.push("-wal");
+        if tokio::fs::metadata(log).await.is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
+            // A long log only costs time, so a full disk must not keep the jobs from being read.
+            let _ = database.scrub().await;
+        }
         Ok(Self { database, network: None })
     }
 

@@ -1,3 +1,5 @@
+use stellar_agent_payment_client::{Config, Wallet};
+
 use super::shop::{HELLO, Shop};
 use crate::proxy::Fault;
 
@@ -32,4 +34,17 @@ async fn the_journal_is_listed_and_exported_without_its_secrets() {
     for shown in [list.stdout, csv.stdout, json.stdout] {
         assert!(!secrets.iter().any(|secret| shown.contains(secret)), "{shown}");
     }
+}
+
+#[tokio::test]
+async fn a_command_does_not_leave_a_long_log_for_the_next_to_read() {
+    let shop = Shop::open().await;
+    let wallet = Wallet::open(shop.path("home")).await.unwrap();
+    let config = Config { catalogs: vec!["x".repeat(2 << 20)], ..Config::default() };
+    wallet.set_config(config.clone(), None).await.unwrap();
+    let log_bytes = || std::fs::metadata(shop.path("home/journal.sqlite-wal")).unwrap().len();
+    assert!(log_bytes() > 2 << 20);
+
+    shop.run(&["jobs"]).exits(0).await;
+    assert_eq!((log_bytes(), wallet.config().await.unwrap()), (0, config));
 }
