@@ -6,8 +6,15 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    let result = cli::Arguments::parse().run().await;
-    stellar_agent_transport::cli::exit_code(result.map_err(cli::output::defused))
+fn main() -> ExitCode {
+    stellar_agent_transport::cli::exit_code(run().map_err(cli::output::defused))
+}
+
+fn run() -> anyhow::Result<()> {
+    let arguments = cli::Arguments::parse();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(arguments.run());
+    // Dropping it would wait for the name lookups of dead agents, which cannot be cancelled.
+    runtime.shutdown_background();
+    result
 }

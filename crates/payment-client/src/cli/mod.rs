@@ -12,7 +12,9 @@ mod progress;
 mod prompt;
 mod purchase;
 mod recover;
+mod request;
 mod save;
+mod search;
 mod services;
 mod session;
 mod setup;
@@ -26,6 +28,7 @@ use session::Session;
 
 const EXAMPLES: &str = r#"Examples:
   stellar-pay setup
+  stellar-pay search translate a document
   stellar-pay services https://api.example.com
   stellar-pay pay https://api.example.com text-stats '{"text": "Hello world."}'
   stellar-pay recover
@@ -48,9 +51,12 @@ pub struct Arguments {
 enum Command {
     Setup(setup::Setup),
     Wallet(wallet::WalletCommand),
+    Search(search::Search),
+    Catalog(search::Catalog),
     Services(services::Services),
     Quote(purchase::GetQuote),
     Pay(purchase::Pay),
+    Request(request::Request),
     Recover(recover::Recover),
     Jobs(jobs::Jobs),
     Policy(policy::Limits),
@@ -66,9 +72,12 @@ impl Arguments {
         match command {
             Command::Setup(command) => command.run(&session).await,
             Command::Wallet(command) => command.run(&session).await,
+            Command::Search(command) => command.run(&session).await,
+            Command::Catalog(command) => command.run(&session).await,
             Command::Services(command) => command.run(&session).await,
             Command::Quote(command) => command.run(&session).await,
             Command::Pay(command) => command.run(&session).await,
+            Command::Request(command) => command.run(&session).await,
             Command::Recover(command) => command.run(&session).await,
             Command::Jobs(command) => command.run(&session).await,
             Command::Policy(command) => command.run(&session).await,

@@ -104,7 +104,7 @@ impl Pay {
 }
 
 /// After a crash, people run the same command again.
-async fn warn_of_repeat(client: &PaymentClient, quote: &Quote) -> Result<()> {
+pub async fn warn_of_repeat(client: &PaymentClient, quote: &Quote) -> Result<()> {
     let last = client.journal().latest(1).await?.pop();
     let is_open =
         |job: &Job| job.ending.is_none() || (job.output().is_some() && !job.payment.is_final());

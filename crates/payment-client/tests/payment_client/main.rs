@@ -12,4 +12,6 @@ mod proxy;
 mod purse;
 mod quote;
 mod recover;
+mod resource;
+mod search;
 mod world;
