@@ -6,6 +6,7 @@ mod http;
 mod load;
 mod machine;
 mod programs;
+mod search;
 mod seller;
 mod target;
 mod verifier;
@@ -39,6 +40,8 @@ enum Command {
     Facilitator(facilitator::Options),
     /// The time that `verifier check` takes on a provider with 25 services
     Verifier(verifier::Options),
+    /// The time that `stellar-pay search` takes among 5,000 agents, half of them dead
+    Search(search::Options),
     #[command(flatten)]
     Child(Child),
 }
@@ -60,6 +63,7 @@ fn run(command: Command) -> Result<()> {
         Command::Client(options) => measure(client::run(options)),
         Command::Facilitator(options) => measure(facilitator::run(options)),
         Command::Verifier(options) => measure(verifier::run(options)),
+        Command::Search(options) => measure(search::run(options)),
         Command::Child(Child::QueueSeller(options)) => {
             runtime::Runtime::new()?.block_on(seller::queue::serve(options))
         }
