@@ -2,11 +2,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use stellar_agent_payment_client::{Ending, Job, PayError, Payment};
-use stellar_agent_protocol::{Charged, JobId};
+use stellar_agent_chain::SignedPayment;
+use stellar_agent_payment_client::{Ending, Job, PayError, Payment, Progress};
+use stellar_agent_protocol::{Charged, Digest, JobId, x402};
+use tokio::sync::Notify;
 
 use crate::proxy::Fault;
-use crate::world::{World, output};
+use crate::world::{NETWORK, PRICE, World, output};
 
 /// The view of a finished job, passed off as the view of job `id`.
 fn view_as(job: &Job, id: JobId) -> Value {
@@ -98,4 +100,65 @@ async fn another_jobs_view_is_not_taken_for_this_ones() {
     world.on_job([Fault::Invent(200, view_as(&first, first.id))]);
     assert_eq!(output(&world.buy("upfront", "ours").await)["text"], "ours");
     world.assert_totals(2, 2);
+}
+
+#[tokio::test]
+async fn terms_changed_after_the_quote_are_never_signed_for() {
+    let world = World::start().await;
+    let dearer = json!({
+        "x402Version": 2, "error": "the price went up", "resource": {"url": world.url},
+        "accepts": [{
+            "scheme": "exact", "network": NETWORK, "asset": NETWORK.usdc(), "amount": "200000",
+            "payTo": NETWORK.usdc_issuer(), "maxTimeoutSeconds": 60,
+        }],
+    });
+    world.on_job([Fault::Challenge(dearer)]);
+    let job = world.buy("upfront", "").await;
+    assert!(
+        matches!(&job.ending, Some(Ending::Refused { reason }) if reason == "the price went up")
+    );
+    world.assert_totals(1, 0);
+
+    let sent: Value = x402::decode_header(&world.proxy.payments.lock()[0]).unwrap();
+    let sent = SignedPayment::decode(sent["payload"]["transaction"].as_str().unwrap()).unwrap();
+    sent.check_terms(NETWORK.usdc(), world.pay_to.into(), PRICE).unwrap();
+}
+
+#[tokio::test]
+async fn a_receipt_is_the_chains_whatever_the_provider_puts_in_its_own() {
+    let world = World::start().await;
+    world.ever_after(Fault::EditBody(Arc::new(|view| {
+        view["payment"]["transaction"] = json!(Digest::of("no such transaction"));
+        view["payment"]["amount"] = "1".into();
+    })));
+    let job = world.buy("upfront", "").await;
+    world.assert_paid(&job);
+    let (shown, hash) = (json!(job), world.devnet.transfers()[0].hash);
+    for receipt in [&shown["receipt"], &shown["view"]["payment"]] {
+        assert_eq!((&receipt["transaction"], &receipt["amount"]), (&json!(hash), &json!(PRICE)));
+    }
+}
+
+#[tokio::test]
+async fn a_claim_to_have_charged_is_not_paid_while_the_payment_is_open() {
+    let world = World::start().await;
+    let (first, client) = (world.buy("upfront", "same").await, world.client().await);
+    let id = client.sign(world.approve("upfront", "same").await.1).await.unwrap();
+    world.ever_after(Fault::Invent(200, view_as(&first, id)));
+    let confirming = Arc::new(Notify::new());
+    let signal = Arc::clone(&confirming);
+    let watched = client.clone().on_progress(move |_, progress| {
+        if matches!(progress, Progress::Confirming) {
+            signal.notify_one();
+        }
+    });
+    tokio::select! {
+        job = watched.recover(id) => panic!("{job:?}"),
+        () = confirming.notified() => {}
+    }
+    let job = client.with_patience(Duration::ZERO).recover(id).await.unwrap();
+    let shown = json!(job);
+    assert_eq!((&shown["payment"], &shown["receipt"]), (&json!("pending"), &Value::Null));
+    assert_eq!(job.view().unwrap().charged, Charged::Unknown);
+    world.assert_totals(2, 1);
 }

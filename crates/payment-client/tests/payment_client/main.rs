@@ -6,6 +6,7 @@
 mod binary;
 #[cfg(feature = "cli")]
 mod command;
+mod field;
 mod lies;
 mod pay;
 mod proxy;
@@ -14,4 +15,5 @@ mod quote;
 mod recover;
 mod resource;
 mod search;
+mod spending;
 mod world;

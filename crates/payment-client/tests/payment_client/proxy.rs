@@ -30,6 +30,8 @@ pub enum Fault {
     Swallow,
     /// Edits the provider's JSON.
     EditBody(Edit),
+    /// Answers 402 with this challenge in the provider's place.
+    Challenge(Value),
     /// Edits the provider's challenge.
     EditChallenge(Edit),
 }
@@ -69,6 +71,10 @@ pub async fn intercept(State(proxy): State<Arc<Proxy>>, request: Request, next: 
     let mut response = match &fault {
         Some(Fault::Answer(code)) => return answer(*code, String::new()),
         Some(Fault::Invent(code, body)) => return answer(*code, body.to_string()),
+        Some(Fault::Challenge(challenge)) => {
+            let challenge = [(header::PAYMENT_REQUIRED, x402::encode_header(challenge))];
+            return (StatusCode::PAYMENT_REQUIRED, challenge).into_response();
+        }
         _ => next.run(request).await,
     };
     match fault {

@@ -70,8 +70,12 @@ pub struct World {
 
 impl World {
     pub async fn start() -> Self {
+        Self::start_on(NETWORK, |listing| listing).await
+    }
+
+    pub async fn start_on(network: Network, edit: impl FnOnce(Listing) -> Listing) -> Self {
         let devnet = Devnet::builder().ledger_interval(Duration::from_millis(50)).channels(8);
-        let devnet = devnet.start().await.unwrap();
+        let devnet = devnet.network(network).start().await.unwrap();
         let (buyer, pay_to) = (Keypair::random(), Keypair::random().account());
         devnet.fund(buyer.account(), Amount::parse_usdc("1").unwrap()).await.unwrap();
         devnet.fund(pay_to, Amount::ZERO).await.unwrap();
@@ -100,11 +104,11 @@ impl World {
             .service(Service::new("on-success", "Echoes.", "0.01", echo).on_success(second))
             .service(Service::new("gated", "Echoes later.", "0.01", gated).hold(Duration::ZERO))
             .service(largest);
-        let settings = Settings::new(NETWORK)
+        let settings = Settings::new(network)
             .rpc_url(devnet.rpc_url())
             .facilitator_url(devnet.facilitator_url())
             .database(Location::Memory);
-        let provider = Provider::start(settings, listing).await.unwrap();
+        let provider = Provider::start(settings, edit(listing)).await.unwrap();
 
         let proxy = Arc::<Proxy>::default();
         let faults = axum::middleware::from_fn_with_state(Arc::clone(&proxy), intercept);
@@ -122,7 +126,7 @@ impl World {
     }
 
     pub fn rpc(&self) -> Rpc {
-        Rpc::new(self.devnet.rpc_url(), NETWORK).unwrap()
+        Rpc::new(self.devnet.rpc_url(), self.devnet.network()).unwrap()
     }
 
     /// A new client on the one journal, as after a restart.
