@@ -22,13 +22,13 @@ pub enum Refusal {
     /// The payee is blocked.
     #[error(
         "the payee {0} is blocked; the owner can unblock it with \
-         `stellar-pay policy set --unblock-payee {0}`"
+         `stellar-pay policy set --unblock {0}`"
     )]
     BlockedPayee(Address),
     /// The policy lists payees, and not this one.
     #[error(
         "the payee {0} is not among those allowed; the owner can add it with \
-         `stellar-pay policy set --allow-payee {0}`"
+         `stellar-pay policy set --allow {0}`"
     )]
     UnlistedPayee(Address),
     /// The price is too high.

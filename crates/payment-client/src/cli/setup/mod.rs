@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
 use stellar_agent_chain::{Keypair, Rpc, local_devnet};
-use stellar_agent_payment_client::{Config, KeyStore};
+use stellar_agent_payment_client::{Config, KeyStore, WalletError};
 use stellar_agent_protocol::Network;
 use stellar_agent_transport::cli::UsageError;
 use zeroize::Zeroizing;
@@ -59,7 +59,11 @@ impl Setup {
         let asks = prompt::has_terminal() && !self.yes;
 
         // Every answer comes first, so that a refusal leaves the wallet as it was.
-        let (old_config, old_policy) = (wallet.config().await?, wallet.policy().await?);
+        let (old_config, is_damaged) = match wallet.config().await {
+            Err(WalletError::DamagedConfig) => (Config::default(), true),
+            config => (config?, false),
+        };
+        let old_policy = wallet.policy().await?;
         let (stored, is_guarded) = (wallet.keys().stored()?, wallet.has_passphrase().await?);
         let config = self.config(session, &old_config, asks && stored.is_none()).await?;
         let is_pubnet = config.network == Network::Pubnet;
@@ -77,7 +81,8 @@ impl Setup {
 
         let needs_key = stored.is_none() && !wallet.keys().is_overridden();
         let is_exposed = is_pubnet && matches!(stored, Some((_, KeyStore::File)));
-        let changes = needs_key || is_exposed || config != old_config || policy != old_policy;
+        let is_new_config = is_damaged || config != old_config;
+        let changes = needs_key || is_exposed || is_new_config || policy != old_policy;
         let mut owner = None;
         if let Some(passphrase) = &passphrase {
             owner = Some(wallet.set_passphrase(passphrase, None).await?);
@@ -92,7 +97,7 @@ impl Setup {
         } else {
             wallet.keys()
         };
-        if config != old_config {
+        if is_new_config {
             wallet.set_config(config.clone(), owner.as_ref()).await?;
         }
         if policy != old_policy {

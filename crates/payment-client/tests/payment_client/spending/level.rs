@@ -1,8 +1,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use axum::http::StatusCode;
+use axum::http::{Request, StatusCode};
 use stellar_agent_chain::Keypair;
+use stellar_agent_payment_client::Asked;
 use stellar_agent_protocol::verification::{Level, REGISTRY_TAG};
 use stellar_agent_protocol::{AccountId, Digest, STANDARD, json};
 
@@ -72,6 +73,15 @@ async fn a_minimum_level_takes_a_named_validators_receipt_for_this_manifest_and_
     }
     trust(good).await;
     buyer.buy().await;
+
+    // The same seller's same service, bought as a plain resource.
+    let offer = buyer.client.offer(&world.url).await.unwrap();
+    let request = Request::post(offer.manifest().create_job_url("upfront"));
+    let request = request.header("content-type", "application/json").body(r#"{"text":""}"#.into());
+    let asked = buyer.client.quote_resource(request.unwrap()).await.unwrap();
+    let Asked::Priced(quote) = asked else { panic!("{asked:?}") };
+    assert!(matches!(refused(buyer.client.sign(quote.approve()).await), Refusal::Level { .. }));
+
     is_up.store(false, Ordering::SeqCst);
     assert!(matches!(buyer.refusal().await, Refusal::Unverifiable(_)));
 

@@ -14,8 +14,8 @@ async fn a_yes_lifts_no_limit() {
     for (policy, remedy) in [
         (Policy { max_per_payment: under, ..Policy::default() }, "--max-per-payment 0.01"),
         (Policy { max_per_day: under, ..Policy::default() }, "--max-per-day"),
-        (only(other), "--allow-payee"),
-        (Policy { blocked_payees: vec![payee], ..only(payee) }, "--unblock-payee"),
+        (only(other), "--allow"),
+        (Policy { blocked_payees: vec![payee], ..only(payee) }, "--unblock"),
     ] {
         buyer.wallet.set_policy(policy, None).await.unwrap();
         let refusal = buyer.refusal().await.to_string();
