@@ -34,7 +34,7 @@ impl Handover {
         context.extensions.get::<Self>().or_else(over_http).cloned()
     }
 
-    pub(crate) async fn is_written(mut self) -> bool {
+    pub(crate) async fn written(mut self) -> bool {
         self.0.wait_for(|is_written| *is_written).await.is_ok()
     }
 }

@@ -47,7 +47,7 @@ impl Deliveries {
         self.tasks.spawn(async move {
             let _recorded = recorded.drop_guard();
             if let Some(handover) = handover
-                && !handover.is_written().await
+                && !handover.written().await
             {
                 return;
             }

@@ -162,7 +162,8 @@ impl Shop {
             .rpc_url(world.devnet.rpc_url())
             .facilitator_url(world.devnet.facilitator_url())
             .database(Location::Memory);
-        self.providers.lock().push(Provider::start(settings, listing).await.unwrap());
+        let provider = Provider::start(settings, listing).await.unwrap();
+        self.providers.lock().push(provider);
         self.come_back();
     }
 
