@@ -78,9 +78,9 @@ impl OutputFile {
     }
 
     fn named_by(text: &str, pointer: &str) -> Option<Self> {
-        let (name, media_type) = if text.starts_with("data:") {
+        let (name, media_type) = if let Some(rest) = text.strip_prefix("data:") {
             // Prose can start with "data:" too, but not with a media type after it.
-            let declared = text["data:".len()..].split([';', ',']).next()?;
+            let declared = rest.split([';', ',']).next()?;
             let media_type = media_type_of(declared)?;
             DataUrl::process(text).ok()?;
             let key = pointer.rsplit('/').next().unwrap_or_default();
