@@ -81,14 +81,21 @@ impl Host {
     fn start(launch: &Launch) -> Self {
         let log = tempfile::NamedTempFile::new().unwrap();
         let mut command = launch.command();
-        let mut child = command.env("RUST_LOG", "trace").stderr(log.reopen().unwrap()).spawn().unwrap();
+        let mut child =
+            command.env("RUST_LOG", "trace").stderr(log.reopen().unwrap()).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
         Self { child, lines, log }
     }
 
     async fn send(&mut self, params: Value) {
         let message = request("/", "tools/call", params).into_body();
-        self.child.stdin.as_mut().unwrap().write_all(&[&message[..], b"\n"].concat()).await.unwrap();
+        self.child
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(&[&message[..], b"\n"].concat())
+            .await
+            .unwrap();
     }
 
     async fn call(&mut self, params: Value) -> Value {

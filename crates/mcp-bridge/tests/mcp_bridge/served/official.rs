@@ -89,7 +89,8 @@ fn assert_echoes(result: &Value) {
 }
 
 fn over_stdio(launch: &Launch) -> Value {
-    let env: Map<_, _> = launch.env.iter().map(|(name, it)| (name.to_string(), json!(it))).collect();
+    let env: Map<_, _> =
+        launch.env.iter().map(|(name, it)| (name.to_string(), json!(it))).collect();
     json!({ "command": BINARY, "args": launch.args, "env": env })
 }
 
