@@ -91,6 +91,11 @@ impl PaymentClient {
         Self { listener: Some(Arc::new(listener)), ..self }
     }
 
+    /// Whether it was given a signer.
+    pub fn can_pay(&self) -> bool {
+        self.signer.is_some()
+    }
+
     /// The node that it reads the chain through.
     pub fn rpc(&self) -> &Rpc {
         &self.rpc

@@ -21,6 +21,8 @@ const QUOTE_WAIT: Duration = Duration::from_secs(40);
 const MAX_ROUNDS: usize = 3;
 const DECLINED: &str =
     "The user did not approve this payment. Nothing was paid. Do not ask again unless they say so.";
+const NO_KEY: &str = "Nothing was paid: the wallet has no key. Ask the user to run \
+    `stellar-pay setup` in a terminal, and then to restart this server.";
 
 pub(super) struct Order {
     pub(super) target: Target,
@@ -88,6 +90,9 @@ impl Call<'_> {
     }
 
     async fn quote(&self, order: &Order) -> Answer<(Quote, Decision)> {
+        if !self.bridge.client.can_pay() {
+            return Err(content::error(NO_KEY).into());
+        }
         let (client, offer) = (&self.bridge.client, self.offer(&order.target.manifest_url).await?);
         let quote = client.quote_offer(&offer, &order.target.service, order.input.clone()).await;
         let quote = quote.map_err(|error| no_quote(&error))?;

@@ -33,6 +33,8 @@ async fn node(script: &str, args: &[&str], input: &str) -> (bool, String) {
         .env_clear()
         .env("PATH", std::env::join_paths(path).unwrap())
         .env("HOME", home.path())
+        // Otherwise the Inspector opens the OS keychain.
+        .env("MCP_INSPECTOR_SECRET_STORE", "memory")
         .env("NODE_OPTIONS", "--import ../scripts/loopback.js")
         .arg(script)
         .args(args)
@@ -170,24 +172,26 @@ async fn the_inspector_brings_its_own_payment_to_a_passthrough() {
 }
 
 /// Those that call none of the suite's own sample tools, prompts or resources.
-const SCENARIOS: [(&str, &str); 9] = [
+const SCENARIOS: [(&str, &str); 8] = [
     ("2025-11-25", "server-initialize"),
-    ("2025-11-25", "server-session-lifecycle"),
     ("2025-11-25", "ping"),
     ("2025-11-25", "tools-list"),
     ("2025-11-25", "dns-rebinding-protection"),
-    ("2025-11-25", "server-sse-multiple-streams"),
     ("2026-07-28", "tools-list"),
     ("2026-07-28", "dns-rebinding-protection"),
     ("2026-07-28", "http-header-validation"),
+    ("2026-07-28", "server-sse-multiple-streams"),
 ];
+/// These check nothing of a server that keeps no sessions.
+const SESSION_SCENARIOS: [(&str, &str); 2] =
+    [("2025-11-25", "server-session-lifecycle"), ("2025-11-25", "server-sse-multiple-streams")];
 
-async fn assert_conforms(url: &str) {
+async fn assert_conforms(url: &str, scenarios: &[(&str, &str)]) {
     let mut failures = String::new();
-    for (version, scenario) in SCENARIOS {
+    for (version, scenario) in scenarios {
         let args = ["server", "--url", url, "--scenario", scenario, "--spec-version", version];
         let (passed, report) = node("node_modules/.bin/conformance", &args, "").await;
-        if !passed {
+        if !passed || report.contains("Passed: 0/") {
             failures += &report;
         }
     }
@@ -200,7 +204,7 @@ async fn a_passthrough_conforms() {
     let market = Market::start().await;
     let launch = Launch::passthrough(&market);
     let (_bridge, url) = launch.listen(None).await;
-    assert_conforms(&url).await;
+    assert_conforms(&url, &SCENARIOS).await;
 }
 
 #[tokio::test]
@@ -219,6 +223,7 @@ async fn a_paying_bridge_conforms() {
         request
     });
     let router = http::router(bridge, Access::bearer(TOKEN.parse().unwrap()));
-    assert_conforms(&serve(router.layer(add_token)).await).await;
+    let url = serve(router.layer(add_token)).await;
+    assert_conforms(&url, &[&SCENARIOS[..], &SESSION_SCENARIOS].concat()).await;
     market.assert_moved(0);
 }
