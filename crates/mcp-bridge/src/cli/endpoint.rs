@@ -48,7 +48,7 @@ pub enum Spending {
 
 pub enum Endpoint {
     Stdio,
-    Http { server: Server, access: Access, json: bool },
+    Http { server: Box<Server>, access: Access, json: bool },
 }
 
 impl Endpoint {
@@ -70,7 +70,7 @@ impl Endpoint {
         if is_exposed {
             tracing::warn!("the token will cross the network unencrypted, unless a proxy adds TLS");
         }
-        Ok(Self::Http { server, access, json: args.json })
+        Ok(Self::Http { server: Box::new(server), access, json: args.json })
     }
 
     pub async fn serve(self, handler: impl ServerHandler + Clone) -> anyhow::Result<()> {
@@ -86,7 +86,7 @@ impl Endpoint {
         if json {
             writeln!(io::stdout(), "{}", json!({ "url": url }))?;
         }
-        http::serve(server, http::router(handler, access), stop).await;
+        http::serve(*server, http::router(handler, access), stop).await;
         Ok(())
     }
 }
