@@ -25,7 +25,7 @@ pub struct Session {
         env = "STELLAR_RPC_URL",
         hide_env_values = true
     )]
-    pub rpc: Option<String>,
+    rpc: Option<String>,
     /// Also reach providers on this machine, over http:// too, and use a local devnet if one runs
     #[arg(long, global = true)]
     pub dev: bool,
@@ -46,8 +46,12 @@ impl Session {
 
     /// A client with the wallet's policy and no key.
     pub async fn client(&self, wallet: &Wallet) -> Result<PaymentClient> {
-        let rpc = self.rpc.clone().filter(|url| !url.trim().is_empty());
-        Ok(wallet.client(Connection { rpc, dev: self.dev }).await?)
+        Ok(wallet.client(Connection { rpc: self.rpc(), dev: self.dev }).await?)
+    }
+
+    /// The node named for this run. A variable that is set to nothing names none.
+    pub fn rpc(&self) -> Option<String> {
+        self.rpc.as_deref().map(str::trim).filter(|url| !url.is_empty()).map(str::to_owned)
     }
 
     /// The wallet's key, for the commands that pay.

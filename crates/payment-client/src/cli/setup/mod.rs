@@ -155,7 +155,7 @@ impl Setup {
         } else {
             Config { network, ..Config::default() }
         };
-        let mut given = session.rpc.as_deref().map(|url| url.trim().to_owned());
+        let mut given = session.rpc();
         if given.is_none() && config.rpc_url.is_none() && network.default_rpc_url().is_none() {
             if !prompt::has_terminal() || self.yes {
                 return Err(

@@ -213,3 +213,14 @@ async fn a_send_needs_the_owner_and_survives_a_kill_with_one_transfer() {
     shell.run(&send).await.fails(1, "--again");
     assert_eq!(shell.devnet.usdc_balance(friend), usdc("3"));
 }
+
+#[tokio::test]
+async fn setup_keeps_the_wallets_node_when_the_variable_is_empty() {
+    let mut shell = Shell::on(chain()).await;
+    let setup = "setup --store file --no-fund --json";
+    let first = shell.run(setup).await.json();
+    shell.variables.push(("STELLAR_RPC_URL", " ".to_owned()));
+    assert_eq!(shell.run(setup).await.json(), first);
+    let wallet = Wallet::open(shell.folder.path().join("wallet")).await.unwrap();
+    assert_eq!(wallet.config().await.unwrap().rpc_url, Some(shell.devnet.rpc_url()));
+}
