@@ -13,7 +13,7 @@ use crate::approval::{self, Consent};
 use crate::guard::Case;
 use crate::journal::{self, Call, Entry, Order};
 use crate::wallet::{Node, Settings};
-use crate::{Approved, Decision, Job, PayError, Payment, PaymentClient, Progress, Refusal};
+use crate::{Approved, Decision, Job, PayError, Payment, PaymentClient, Progress, Refusal, budget};
 
 pub(crate) enum Signed {
     New(Box<Entry>),
@@ -51,6 +51,10 @@ impl Reservation {
         }
         let (_, latest) = settings.time_bounds(self.node.as_deref(), now);
         journal::record(tx, &self.entry, latest)?;
+        // Its ledger numbers could send the owner's node looking where the payment is not.
+        if self.node.as_ref().is_some_and(|node| !settings.believes(node)) {
+            budget::spend(tx, self.entry.job.id, latest)?;
+        }
         approval::use_up(tx, self.purchase)?;
         if let Some(call) = &self.rejoins {
             call.record(tx, &self.entry.job)?;

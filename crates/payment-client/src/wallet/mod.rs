@@ -39,7 +39,8 @@ pub struct Wallet {
 #[derive(Debug, Clone, Default)]
 pub struct Connection {
     /// An RPC node in place of the wallet's own. Once the wallet has a passphrase, such a node can
-    /// be paid through, but its word frees no budget and vouches for no level.
+    /// be paid through, but what is signed through it counts as spent at once, and its word frees
+    /// no budget and vouches for no level.
     pub rpc: Option<String>,
     /// Also reaches providers on this machine. With no node named here or in the [`Config`], uses
     /// a devnet on its default port if one is running.

@@ -123,3 +123,18 @@ async fn a_node_that_the_owner_did_not_choose_frees_no_budget() {
     assert!(matches!(agent.refusal().await, Refusal::PerDay { .. }));
     assert_eq!(buyer.spent_and_held().await, (prices(2), Amount::ZERO));
 }
+
+#[tokio::test]
+async fn what_is_signed_through_another_node_is_not_released_by_the_owners() {
+    let (world, elsewhere) = (World::start().await, World::start().await);
+    let buyer = Buyer::new(&world, Policy { auto_approve: PRICE, ..daily(1) }).await;
+    buyer.wallet.set_passphrase(PASSPHRASE, None).await.unwrap();
+    let rpc = Some(elsewhere.devnet.rpc_url());
+    let agent = Buyer::connect(&elsewhere, buyer.wallet.clone(), rpc).await;
+    let job = agent.client.sign(agent.quote("").await.approve_automatically()).await.unwrap();
+
+    let job = buyer.wallet.journal().job(job).await.unwrap().unwrap();
+    world.devnet.close_ledgers(job.authorization.expiration_ledger);
+    assert_eq!(buyer.client.confirm(job.id).await.unwrap().payment, Payment::NotCharged);
+    assert_eq!(buyer.spent_and_held().await, (PRICE, Amount::ZERO));
+}
