@@ -22,7 +22,7 @@ use rmcp::model::{
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
-use stellar_agent_payment_client::{PaymentClient, Wallet};
+use stellar_agent_payment_client::{PaymentClient, Wallet, WalletSigner};
 use stellar_agent_protocol::printable;
 use stellar_agent_transport::Causes;
 use tokio::time::Instant;
@@ -57,6 +57,7 @@ type Answer<T> = Result<T, Box<CallToolResult>>;
 #[derive(Clone)]
 pub struct Bridge {
     shared: Arc<Shared>,
+    key: Option<WalletSigner>,
     job_wait: Duration,
 }
 
@@ -77,6 +78,7 @@ struct Shared {
 /// One `tools/call`.
 struct Call<'a> {
     bridge: &'a Shared,
+    key: Option<&'a WalletSigner>,
     request: &'a CallToolRequestParams,
     context: &'a RequestContext<RoleServer>,
     started: Instant,
@@ -103,7 +105,14 @@ impl Bridge {
             catalog,
             jobs,
         };
-        Self { shared: Arc::new(shared), job_wait: DEFAULT_JOB_WAIT }
+        Self { shared: Arc::new(shared), key: None, job_wait: DEFAULT_JOB_WAIT }
+    }
+
+    /// Loads `key`, a clone of the client's signer, before each purchase. A locked keychain then
+    /// costs neither an approval nor a share of the budget, and the next call tries it again.
+    #[must_use]
+    pub fn with_key_check(self, key: WalletSigner) -> Self {
+        Self { key: Some(key), ..self }
     }
 
     /// How long a call waits for its job before it hands back the job's id. The default is 45 s.
@@ -158,6 +167,7 @@ impl ServerHandler for Bridge {
         let arguments = Value::Object(request.arguments.take().unwrap_or_default());
         let call = Call {
             bridge: &self.shared,
+            key: self.key.as_ref(),
             request: &request,
             context: &context,
             started: Instant::now(),

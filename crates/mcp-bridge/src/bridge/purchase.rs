@@ -51,6 +51,9 @@ impl Call<'_> {
                     .await
                     .into());
             }
+            if let Some(key) = self.key {
+                key.load(self.bridge.client.rpc().network()).await.map_err(local_fault)?;
+            }
             let (quote, decision) = within_wait(self.quote(&order)).await?;
             let job = quote.job_id();
             let leave = match accepted.take() {

@@ -79,15 +79,24 @@ impl Arguments {
         let wallet = Wallet::open(Wallet::default_home()?).await?;
         let rpc = self.rpc.clone().filter(|url| !url.is_empty());
         let mut client = wallet.client(Connection { rpc, dev: self.dev }).await?;
-        match wallet.keys().signer() {
-            Ok(signer) => client = client.with_signer(signer),
+        let key = match wallet.keys().signer() {
+            Ok(key) => Some(key),
             // A host shows little of a server that fails to start, so the tools say it too.
-            Err(error @ KeyError::NoKey) => tracing::warn!("{error}"),
+            Err(error @ KeyError::NoKey) => {
+                tracing::warn!("{error}");
+                None
+            }
             Err(error) => return Err(error.into()),
+        };
+        if let Some(key) = &key {
+            client = client.with_signer(key.clone());
         }
         let names = wallet.home().join("tool-names.sqlite").into();
         let catalog = self.catalog(client.http().clone(), names).await?;
-        let bridge = Bridge::new(wallet, client, catalog);
+        let mut bridge = Bridge::new(wallet, client, catalog);
+        if let Some(key) = key {
+            bridge = bridge.with_key_check(key);
+        }
         let served = endpoint.serve(bridge.clone()).await;
         bridge.close().await;
         served

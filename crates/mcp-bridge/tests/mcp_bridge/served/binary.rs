@@ -2,7 +2,7 @@ use std::path::Path;
 use std::process::{Output, Stdio};
 
 use serde_json::{Value, json};
-use stellar_agent_payment_client::{Policy, Wallet};
+use stellar_agent_payment_client::{KeyStore, Policy, Wallet};
 use stellar_agent_protocol::Amount;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
@@ -155,6 +155,22 @@ async fn without_a_key_a_call_says_how_to_get_one() {
     assert_eq!(result["isError"], true);
     assert!(result.to_string().contains("stellar-pay setup"), "{result}");
     assert!(host.quit().await.contains("stellar-pay setup"));
+}
+
+#[tokio::test]
+async fn a_key_that_does_not_open_is_named_before_anything_is_asked_or_held() {
+    let market = Market::start().await;
+    let mut launch = Launch::without_key(&market);
+    let wallet = launch.wallet().await;
+    let keys = wallet.keys().with_passphrase("the right passphrase");
+    keys.import(market.buyer.clone(), KeyStore::Encrypted, None).await.unwrap();
+    launch.env.push(("STELLAR_PAY_KEY_PASSPHRASE", "the wrong passphrase".to_owned()));
+
+    let mut host = Host::start(&launch);
+    let result = host.call(call_of("echo", "hi", &Value::Null)).await;
+    assert!(result.to_string().contains("not the key passphrase"), "{result}");
+    assert!(wallet.journal().latest(1).await.unwrap().is_empty());
+    host.quit().await;
 }
 
 #[tokio::test]
