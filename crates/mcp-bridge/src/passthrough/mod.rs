@@ -113,7 +113,9 @@ impl Passthrough {
             Ok(binding) => binding,
             Err(error) => return content::error(format!("The arguments cannot be sent: {error}")),
         };
-        let secret = ticket::echoed_secret(payment);
+        let Some(secret) = ticket::echoed_secret(payment) else {
+            return reply::secret_not_echoed();
+        };
         let ticket = Ticket::new(&url, &service, binding, &authorization, secret);
         let order = Some(Order { input: input.to_string().into(), payment: header });
         let http = self.catalog.http();

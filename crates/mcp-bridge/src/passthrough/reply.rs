@@ -72,6 +72,15 @@ pub(super) fn provider_not_listed() -> CallToolResult {
     )
 }
 
+/// Without the secret, a job would open to anyone who read its payment on the chain.
+pub(super) fn secret_not_echoed() -> CallToolResult {
+    content::error(
+        "The payment lacks the challenge's `job-secret` extension, which keeps the result private, \
+         so it was not sent (extension_echo_mismatch). Do not pay again: repeat the call with the \
+         challenge's `extensions` copied into this payment.",
+    )
+}
+
 /// A receipt is the provider's claim. The payer's own wallet can check it on the chain.
 fn with_receipt(mut result: CallToolResult, view: &JobView) -> CallToolResult {
     let charge = match (view.charged, view.payment) {

@@ -30,7 +30,7 @@ pub(super) fn offer_secret(manifest_url: &str) -> Map<String, Value> {
 
 /// The secret that came back with `payment`, if its sender echoes extensions.
 pub(super) fn echoed_secret(payment: &Value) -> Option<&str> {
-    payment["extensions"][EXTENSION]["info"]["secret"].as_str()
+    payment["extensions"][EXTENSION]["info"]["secret"].as_str().filter(|secret| !secret.is_empty())
 }
 
 /// The provider whose challenge `payment` answers, if its sender echoes extensions.
@@ -53,7 +53,7 @@ impl Ticket {
         service: &str,
         binding: Digest,
         payment: &Authorization,
-        secret: Option<&str>,
+        secret: &str,
     ) -> Self {
         let seed = json!(["ticket", binding, payment.payer(), payment.nonce, secret]);
         Self {
@@ -108,7 +108,7 @@ mod tests {
 
     use super::*;
 
-    fn ticket(url: &str, input: &str, payer: u8, nonce: i64, secret: Option<&str>) -> Ticket {
+    fn ticket(url: &str, input: &str, payer: u8, nonce: i64, secret: &str) -> Ticket {
         let transfer = Transfer {
             asset: Address::Contract([1; 32]),
             from: Address::Account([payer; 32]),
@@ -121,14 +121,13 @@ mod tests {
 
     #[test]
     fn every_part_of_a_call_changes_the_id_and_the_token() {
-        let first = ticket("https://a.test", "x", 3, 7, Some("s"));
+        let first = ticket("https://a.test", "x", 3, 7, "s");
         for other in [
-            ticket("https://b.test", "x", 3, 7, Some("s")),
-            ticket("https://a.test", "y", 3, 7, Some("s")),
-            ticket("https://a.test", "x", 4, 7, Some("s")),
-            ticket("https://a.test", "x", 3, 8, Some("s")),
-            ticket("https://a.test", "x", 3, 7, Some("t")),
-            ticket("https://a.test", "x", 3, 7, None),
+            ticket("https://b.test", "x", 3, 7, "s"),
+            ticket("https://a.test", "y", 3, 7, "s"),
+            ticket("https://a.test", "x", 4, 7, "s"),
+            ticket("https://a.test", "x", 3, 8, "s"),
+            ticket("https://a.test", "x", 3, 7, "t"),
         ] {
             assert_ne!(other.job_id(), first.job_id());
             assert_ne!(other.token(), first.token());
@@ -138,7 +137,7 @@ mod tests {
     /// Jobs in flight must be found again after an upgrade.
     #[test]
     fn the_derivation_is_fixed() {
-        let ticket = ticket("https://a.test", "x", 3, 7, Some("s"));
+        let ticket = ticket("https://a.test", "x", 3, 7, "s");
         let read: Ticket = format!(" {ticket}\n").parse().unwrap();
         assert_eq!(read.job_id().to_string(), "5e6b5ffe-5e08-8a84-aef0-7b79c6eed1af");
         assert_eq!(read.token(), "9wCPSQ7B9i1b2u_RzXiA38gY1g8CRum4Y85NcBWgBx4");

@@ -63,10 +63,11 @@ async fn the_public_part_of_a_payment_opens_nothing() {
 
     let mut public = payment.clone();
     public["extensions"].take();
+    assert!(refusal(&call(&url, call_of("echo", "hi", &public)).await).contains("job-secret"));
     let mut rewrapped = payment.clone();
     let challenge = call(&url, call_of("echo", "hi", UNPAID)).await;
     rewrapped["extensions"] = challenge["structuredContent"]["extensions"].clone();
-    for (text, replay) in [("hi", &public), ("hi", &rewrapped), ("other", &payment)] {
+    for (text, replay) in [("hi", &rewrapped), ("other", &payment)] {
         let result = call(&url, call_of("echo", text, replay)).await;
         assert!(refusal(&result).contains("payment_already_used"), "{result}");
     }
@@ -74,13 +75,15 @@ async fn the_public_part_of_a_payment_opens_nothing() {
 }
 
 #[tokio::test]
-async fn a_client_that_echoes_nothing_can_pay_and_repeat() {
+async fn a_payment_is_not_spent_until_it_echoes_the_secret() {
     let market = Market::start().await;
-    let (url, mut payment) = ready_to_pay(&market, "echo").await;
-    payment.as_object_mut().unwrap().retain(|key, _| key != "extensions" && key != "resource");
-    for _ in 0..2 {
-        market.assert_receipted(&call(&url, call_of("echo", "hi", &payment)).await, "hi");
-    }
+    let (url, payment) = ready_to_pay(&market, "echo").await;
+    let mut bare = payment.clone();
+    bare.as_object_mut().unwrap().remove("extensions");
+    assert!(refusal(&call(&url, call_of("echo", "hi", &bare)).await).contains("job-secret"));
+    market.assert_moved(0);
+
+    market.assert_receipted(&call(&url, call_of("echo", "hi", &payment)).await, "hi");
     market.assert_moved(1);
 }
 
