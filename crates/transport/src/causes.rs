@@ -3,7 +3,7 @@ use std::fmt::{self, Write};
 
 /// Displays an error and its causes on one line: `outer: inner: root`.
 ///
-/// Control characters are escaped, because a cause may quote a peer and end up in a terminal.
+/// Unprintable characters are escaped, because a cause may quote a peer and end up in a terminal.
 #[derive(Clone, Copy, Debug)]
 pub struct Causes<'a>(pub &'a (dyn Error + Send + Sync + 'static));
 
@@ -27,11 +27,8 @@ pub(crate) fn chain<'a>(
 }
 
 pub(crate) fn write_escaped(out: &mut impl Write, text: &str) -> fmt::Result {
-    text.chars().try_for_each(|character| {
-        if character.is_control() {
-            write!(out, "{}", character.escape_default())
-        } else {
-            out.write_char(character)
-        }
+    text.chars().try_for_each(|character| match character {
+        '"' | '\'' | '\\' => out.write_char(character),
+        _ => write!(out, "{}", character.escape_debug()),
     })
 }
