@@ -68,6 +68,9 @@ enum Command {
 impl Arguments {
     pub async fn run(self) -> Result<()> {
         let Self { command, session } = self;
+        if matches!(command, Command::Services(_) | Command::Quote(_) | Command::Pay(_)) {
+            std::thread::spawn(stellar_agent_protocol::manifest::prepare);
+        }
         cli::init_logging("warn,stellar_agent_payment_client=info");
         match command {
             Command::Setup(command) => command.run(&session).await,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use serde_with::skip_serializing_none;
 
-pub use rules::check;
+pub use rules::{check, prepare};
 pub use service::{Capacity, Example, Price, Service};
 pub use urls::Mode;
 

@@ -13,6 +13,14 @@ const URL_FIELDS: [&str; 3] = ["/baseUrl", "/provider/homepage", "/provider/term
 /// A manifest with more has failed already, and compiling all their schemas would take long.
 pub(super) const MAX_SERVICES: usize = 25;
 
+static FIELDS: LazyLock<Schema> = LazyLock::new(documents::compiled::<Manifest>);
+
+/// Compiles the schemas that the first [`check`] would, which takes some milliseconds. A short-lived
+/// program can have a thread do it while the manifest is on its way.
+pub fn prepare() {
+    LazyLock::force(&FIELDS);
+}
+
 /// Checks a manifest that was served from `manifest_url`. It may be used if no finding is a
 /// failure.
 pub fn check(document: &Value, manifest_url: &str, mode: Mode) -> Findings {
@@ -65,8 +73,6 @@ fn is_another_version(standard: &str) -> bool {
 
 /// M9: the field tables, which the types state as a JSON Schema.
 fn check_fields(document: &Value, mode: Mode, findings: &mut Findings) {
-    static FIELDS: LazyLock<Schema> = LazyLock::new(documents::compiled::<Manifest>);
-
     let mut document = document.clone();
     for field in URL_FIELDS {
         if let Some(Value::String(url)) = document.pointer_mut(field)
