@@ -12,7 +12,7 @@ fn main() -> ExitCode {
 
 fn run() -> anyhow::Result<()> {
     let arguments = cli::Arguments::parse();
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = arguments.runtime()?;
     let result = runtime.block_on(arguments.run());
     // Dropping it would wait for the name lookups of dead agents, which cannot be cancelled.
     runtime.shutdown_background();

@@ -23,6 +23,7 @@ mod wallet;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use stellar_agent_transport::cli::{self, CompletionsArgs};
+use tokio::runtime::{Builder, Runtime};
 
 use session::Session;
 
@@ -66,6 +67,14 @@ enum Command {
 }
 
 impl Arguments {
+    /// Only a crawl has work for several threads. Elsewhere they add a hand-over to each request.
+    pub fn runtime(&self) -> std::io::Result<Runtime> {
+        match self.command {
+            Command::Search(_) => Runtime::new(),
+            _ => Builder::new_current_thread().enable_all().build(),
+        }
+    }
+
     pub async fn run(self) -> Result<()> {
         let Self { command, session } = self;
         if matches!(command, Command::Services(_) | Command::Quote(_) | Command::Pay(_)) {
