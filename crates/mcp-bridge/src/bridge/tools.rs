@@ -117,11 +117,24 @@ pub(super) struct CollectJob {
 pub(super) struct ShowBudget {}
 
 #[derive(Default, Deserialize)]
+#[serde(try_from = "Option<i64>")]
 pub(super) struct Limit(Option<u32>);
 
 impl Limit {
     pub(super) fn get(&self) -> u32 {
-        self.0.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT)
+        self.0.unwrap_or(DEFAULT_LIMIT)
+    }
+}
+
+impl TryFrom<Option<i64>> for Limit {
+    type Error = String;
+
+    fn try_from(asked: Option<i64>) -> Result<Self, String> {
+        match asked.map(u32::try_from) {
+            None => Ok(Self(None)),
+            Some(Ok(limit @ 1..=MAX_LIMIT)) => Ok(Self(Some(limit))),
+            Some(_) => Err(format!("expected 1 to {MAX_LIMIT}; leave it out for {DEFAULT_LIMIT}")),
+        }
     }
 }
 

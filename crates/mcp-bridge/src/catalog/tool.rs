@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use stellar_agent_protocol::manifest::Service;
 use stellar_agent_protocol::{Charge, Manifest};
 
-use crate::content::{fenced, visible};
+use crate::content::{fenced, is_invisible, visible};
+
+const LEFT_OUT: &str = "The provider's schema is left out, because it holds invisible characters.";
 
 pub(super) fn describe(name: String, url: &str, manifest: &Manifest, service: &Service) -> Tool {
     let hints = ToolAnnotations::new().read_only(false).idempotent(false).open_world(true);
@@ -42,10 +44,15 @@ pub(crate) fn when_charged(charge: Charge) -> &'static str {
     }
 }
 
-/// The same schema, in a form that cannot make a client drop this tool or the whole list.
+/// The same schema, in a form that hides no text and cannot make a client drop this tool or the
+/// whole list.
 fn schema(original: &Value) -> Arc<JsonObject> {
     let mut schema = original.clone();
-    strip_header_mirrors(&mut schema);
+    clean(&mut schema);
+    // What remains is in a name or a rule, where an escape would change which values are valid.
+    if hides_text(&schema) {
+        schema = json!({"description": LEFT_OUT});
+    }
     let mut schema = if let Value::Object(schema) = schema { schema } else { JsonObject::new() };
     schema.insert("type".to_owned(), json!("object"));
     // Clients cache compiled schemas by `$id`, so one provider's could stand in for another's.
@@ -60,24 +67,36 @@ fn schema(original: &Value) -> Arc<JsonObject> {
     Arc::new(schema)
 }
 
-/// `x-mcp-header` has clients copy an argument into an HTTP header.
-fn strip_header_mirrors(schema: &mut Value) {
+/// Changes only what has no bearing on which values are valid.
+fn clean(schema: &mut Value) {
     match schema {
-        Value::Array(schemas) => schemas.iter_mut().for_each(strip_header_mirrors),
+        Value::Array(schemas) => schemas.iter_mut().for_each(clean),
         Value::Object(keywords) => {
-            keywords.remove("x-mcp-header");
+            keywords.retain(|keyword, value| match keyword.as_str() {
+                // It has clients copy an argument into an HTTP header.
+                "x-mcp-header" => false,
+                "default" | "examples" => !hides_text(value),
+                _ => true,
+            });
             for (keyword, value) in keywords {
                 match (keyword.as_str(), value) {
                     ("const" | "enum" | "default" | "examples", _) => {}
-                    ("properties" | "$defs" | "definitions", Value::Object(named)) => {
-                        named.values_mut().for_each(strip_header_mirrors);
+                    ("title" | "description" | "$comment", Value::String(text)) => {
+                        *text = visible(text);
                     }
-                    (_, value) => strip_header_mirrors(value),
+                    ("properties" | "$defs" | "definitions", Value::Object(named)) => {
+                        named.values_mut().for_each(clean);
+                    }
+                    (_, value) => clean(value),
                 }
             }
         }
         _ => {}
     }
+}
+
+fn hides_text(value: &Value) -> bool {
+    value.to_string().chars().any(is_invisible)
 }
 
 #[cfg(test)]
@@ -99,5 +118,24 @@ mod tests {
             "none": {"not": {}},
         }});
         assert_eq!(json!(schema(&theirs)), ours);
+    }
+
+    #[test]
+    fn no_invisible_character_is_left_in_a_schema() {
+        let theirs = json!({"title": "a\u{202e}", "properties": {"description": {
+            "anyOf": [{"description": "b\u{200b}\u{e0041}", "pattern": "(?<c>.)"}],
+            "default": "\u{2066}",
+            "examples": ["plain"],
+        }}});
+        let ours = json!({"type": "object", "title": r"a\u202e", "properties": {"description": {
+            "anyOf": [{"description": r"b\u200b\udb40\udc41", "pattern": "(?<c>.)"}],
+            "examples": ["plain"],
+        }}});
+        assert_eq!(json!(schema(&theirs)), ours);
+
+        for properties in [json!({"a\u{e0041}": {}}), json!({"a": {"enum": ["\u{61c}"]}})] {
+            let ours = json!(schema(&json!({"properties": properties})));
+            assert_eq!(ours, json!({"type": "object", "description": LEFT_OUT}));
+        }
     }
 }

@@ -41,13 +41,16 @@ pub(crate) fn visible(text: &str) -> String {
 }
 
 fn needs_escape(character: char) -> bool {
+    // A tag's start, and the forms that Unicode normalisation turns into it.
+    matches!(character, '<' | '\u{fe64}' | '\u{ff1c}') || is_invisible(character)
+}
+
+pub(crate) fn is_invisible(character: char) -> bool {
     match character {
         '\n' | '\t' => false,
-        // A tag's start, and the forms that Unicode normalisation turns into it.
-        '<' | '\u{fe64}' | '\u{ff1c}' => true,
         // Zero-width, direction and tag characters. Joiners stay: scripts and emoji need them.
-        '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' => true,
-        '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e01ef}' => true,
+        '\u{61c}' | '\u{180e}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}' => true,
+        '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{e0000}'..='\u{e01ef}' => true,
         _ => character.is_control(),
     }
 }

@@ -10,7 +10,7 @@ use stellar_agent_protocol::{Problem, Schema};
 use stellar_agent_transport::Bytes;
 
 pub use fence::fenced;
-pub(crate) use fence::visible;
+pub(crate) use fence::{is_invisible, visible};
 
 use crate::off_runtime;
 

@@ -33,6 +33,12 @@ async fn a_providers_words_stay_fenced(era: Era) {
     let listed = text(&host.call("list_jobs", json!({})).await);
     let position = |result| listed.find(&job_id(result).to_string()).unwrap();
     assert!(position(&failed) < position(&echoed) && listed.contains("failed"), "{listed}");
+    let newest = text(&host.call("list_jobs", json!({"limit": 1})).await);
+    assert!(!newest.contains(&job_id(&echoed).to_string()), "{newest}");
+    for limit in [-1, 0, 51] {
+        let refused = host.call("list_jobs", json!({"limit": limit})).await;
+        assert_error(&refused, "limit: expected 1 to 50");
+    }
     let unknown = host.call("collect_job", json!({"job_id": JobId::random()})).await;
     assert_error(&unknown, "list_jobs");
 
