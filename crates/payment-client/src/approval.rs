@@ -53,7 +53,7 @@ pub struct Approval {
     pub id: ApprovalId,
     /// What would be paid.
     pub terms: Terms,
-    /// The input, as JSON. It is the caller's text.
+    /// As [`Quote::input_to_approve`] gives it. It is the caller's text.
     pub input: String,
     /// When it lapses.
     pub expires_at: Timestamp,
@@ -104,7 +104,7 @@ impl Wallet {
     /// this gives its id again.
     pub async fn request_approval(&self, quote: &Quote) -> Result<ApprovalId, WalletError> {
         let (purchase, terms, input) =
-            (purchase(quote), to_json(&quote.terms), quote.input.clone());
+            (purchase(quote), to_json(&quote.terms), quote.input_to_approve());
         let mut id = ApprovalId([0; 6]);
         getrandom::fill(&mut id.0).expect("the operating system provides randomness");
         let request = move |tx: &Transaction<'_>| {

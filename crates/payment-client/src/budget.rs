@@ -130,7 +130,8 @@ impl PaymentClient {
         self.journal.database.read(read).await
     }
 
-    /// Settles the holds whose payments can no longer land, and gives the latest ledger.
+    /// Settles the holds whose payments can no longer land, and gives the latest ledger. A node
+    /// that is not the owner's settles none.
     pub(crate) async fn review_holds(&self) -> Result<LedgerTime, WalletError> {
         let (now, network) = (self.clock().await?.refresh().await?, self.rpc.network());
         let database = &self.journal.database;
@@ -141,9 +142,12 @@ impl PaymentClient {
         let (jobs, queries): (Vec<_>, Vec<_>) = expired.into_iter().unzip();
         let (fates, node) = (find_payments(&self.rpc, &queries).await?, self.node.clone());
         let settle = move |tx: &Transaction<'_>| {
+            if Settings::read(tx)?.doubts(node.as_deref()) {
+                return Ok(());
+            }
             jobs.iter().zip(&fates).try_for_each(|(&job, fate)| match *fate {
                 PaymentFate::Paid(settlement) => journal::mark_paid(tx, job, settlement),
-                PaymentFate::Unpaid => journal::mark_not_charged(tx, job, node.as_deref()),
+                PaymentFate::Unpaid => journal::mark_not_charged(tx, job),
                 PaymentFate::Open | PaymentFate::Unknown(Uncertainty::NodeBehind) => Ok(()),
                 // It may have been paid, but no later than now. Held, it would count for ever.
                 PaymentFate::Unknown(_) => spend(tx, job, now.closed_at),

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use stellar_agent_chain::registry::Registries;
 use stellar_agent_chain::{LedgerClock, PaymentSigner, Rpc, RpcError};
+use stellar_agent_database::DatabaseError;
 use stellar_agent_protocol::JobId;
 use stellar_agent_protocol::manifest::Mode;
 use stellar_agent_transport::{HttpClient, Reach};
 use tokio::sync::OnceCell;
 
-use crate::wallet::Node;
+use crate::wallet::{Node, Settings};
 use crate::{Journal, Progress};
 
 /// Longer than the ten minutes that a gateway gives a service by default.
@@ -119,6 +120,12 @@ impl PaymentClient {
     /// [`undelivered`](Journal::undelivered) jobs are those on this client's network.
     pub fn journal(&self) -> &Journal {
         &self.journal
+    }
+
+    /// Whether its node is [another than the owner's](crate::Connection::rpc), so that what it says
+    /// of a payment holds for this run alone.
+    pub async fn doubts_its_node(&self) -> Result<bool, DatabaseError> {
+        Ok(self.journal.database.read(Settings::read).await?.doubts(self.node.as_deref()))
     }
 
     pub(crate) fn report(&self, job: JobId, progress: Progress<'_>) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use stellar_agent_chain::{PaymentFate, RpcError, Uncertainty, find_payment};
+use stellar_agent_chain::{PaymentFate, RpcError, Settlement, Uncertainty, find_payment};
 use stellar_agent_protocol::{Charged, Digest, JobId, JobView, header};
 use stellar_agent_transport::http::header::{ACCEPT, CONTENT_TYPE};
 use stellar_agent_transport::http::{self, HeaderValue, Request};
@@ -70,12 +70,15 @@ pub(crate) struct Following<'a> {
     pub(crate) hint: Option<Digest>,
     /// Why the last request failed, if it did.
     trouble: Option<Trouble>,
+    /// A node that is not the owner's calls the payment expired. That ends the wait, not the job.
+    is_said_to_be_expired: bool,
 }
 
 impl<'a> Following<'a> {
     pub(crate) fn new(client: &'a PaymentClient, entry: Entry) -> Self {
         let hint = entry.job.providers_view().and_then(claimed_transaction);
-        Self { client, entry, deadline: Instant::now() + client.patience, hint, trouble: None }
+        let deadline = Instant::now() + client.patience;
+        Self { client, entry, deadline, hint, trouble: None, is_said_to_be_expired: false }
     }
 
     async fn finish(mut self, first: Ask) -> Result<Job, PayError> {
@@ -154,7 +157,7 @@ impl<'a> Following<'a> {
             }
             let is_barred = matches!(&self.trouble, Some(Trouble::Unreachable(error))
                 if error.is_blocked() || error.is_too_large());
-            if is_barred || resume_at >= self.deadline {
+            if is_barred || self.is_said_to_be_expired || resume_at >= self.deadline {
                 return Ok(None);
             }
             sleep(resume_at.saturating_duration_since(Instant::now())).await;
@@ -210,7 +213,8 @@ impl<'a> Following<'a> {
         loop {
             let seen = self.look_at_chain().await?;
             let left = until.saturating_duration_since(Instant::now());
-            if self.entry.job.payment != Payment::Pending || left.is_zero() {
+            let is_open = self.entry.job.payment == Payment::Pending && !self.is_said_to_be_expired;
+            if !is_open || left.is_zero() {
                 return Ok(());
             }
             let next_ledger = async {
@@ -237,22 +241,39 @@ impl<'a> Following<'a> {
             }
             Err(source) => return Err(PayError::Rpc { job: self.entry.job.id, source }),
         };
-        let id = self.entry.job.id;
         self.entry.job.payment = match fate {
             PaymentFate::Paid(settlement) => {
-                self.client.journal.mark_paid(id, settlement).await?;
+                self.close_payment(Some(settlement)).await?;
                 self.report(Progress::Paid(settlement));
                 Payment::Paid(settlement)
             }
-            PaymentFate::Unpaid => {
-                self.client.journal.mark_not_charged(id, self.client.node.clone()).await?;
+            PaymentFate::Unpaid if self.close_payment(None).await? => {
                 self.report(Progress::NotCharged);
                 Payment::NotCharged
+            }
+            PaymentFate::Unpaid => {
+                self.is_said_to_be_expired = true;
+                Payment::Pending
             }
             PaymentFate::Open | PaymentFate::Unknown(Uncertainty::NodeBehind) => Payment::Pending,
             PaymentFate::Unknown(doubt) => Payment::Unknown(doubt),
         };
         Ok(Some(ledger))
+    }
+
+    /// Gives whether the journal took the node's word.
+    async fn close_payment(&self, settlement: Option<Settlement>) -> Result<bool, PayError> {
+        let (id, node) = (self.entry.job.id, self.client.node.clone());
+        let is_closed = self.client.journal.close_payment(id, settlement, node).await?;
+        if !is_closed && !self.is_said_to_be_expired {
+            let word = if settlement.is_some() { "paid" } else { "expired" };
+            tracing::warn!(
+                "this RPC node calls the payment {word}, but is not the wallet's own; it stays \
+                 pending in the journal until `stellar-pay recover {id}` runs without --rpc or \
+                 STELLAR_RPC_URL"
+            );
+        }
+        Ok(is_closed)
     }
 
     async fn fate(&self) -> Result<(u32, PaymentFate), RpcError> {

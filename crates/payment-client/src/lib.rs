@@ -79,7 +79,9 @@ pub use policy::{Decision, Policy};
 pub use progress::Progress;
 pub use quote::{Approved, Offer, Quote};
 pub use refusal::Refusal;
-pub use resource::{Asked, Fetched, MAX_RESOURCE_BODY_BYTES, ResourceError, resource_output};
+pub use resource::{
+    Asked, Fetched, MAX_RESOURCE_BODY_BYTES, RequestPreview, ResourceError, resource_output,
+};
 pub use search::{
     Effort, FailingCatalog, Freshness, Hit, Index, IndexError, InvalidCatalogUrl, Refreshing,
     catalog_url,

@@ -18,6 +18,7 @@ use url::Url;
 use crate::answer::jitter;
 use crate::approval::Consent;
 use crate::guard::LevelCache;
+use crate::journal::to_json;
 use crate::resource::ResourceOrder;
 use crate::{Owner, PaymentClient, QuoteError, Terms, Trouble};
 
@@ -112,6 +113,12 @@ impl Quote {
     /// The input, as the JSON that will be sent.
     pub fn input(&self) -> &str {
         &self.input
+    }
+
+    /// What to show whoever approves, as JSON: the input, or a plain resource's
+    /// [`RequestPreview`](crate::RequestPreview).
+    pub fn input_to_approve(&self) -> String {
+        self.resource.as_ref().map_or_else(|| self.input.clone(), |it| to_json(&it.preview()))
     }
 
     /// Accepts these terms for this input. To decline, drop the quote.

@@ -52,7 +52,7 @@ impl Reservation {
         let (_, latest) = settings.time_bounds(self.node.as_deref(), now);
         journal::record(tx, &self.entry, latest)?;
         // Its ledger numbers could send the owner's node looking where the payment is not.
-        if self.node.as_ref().is_some_and(|node| !settings.believes(node)) {
+        if settings.doubts(self.node.as_deref()) {
             budget::spend(tx, self.entry.job.id, latest)?;
         }
         approval::use_up(tx, self.purchase)?;

@@ -126,13 +126,19 @@ impl Call<'_> {
         result.content.push(ContentBlock::text(report::receipt(job)));
 
         // A provider that refused can still spend the payment, and gets no second one meanwhile.
-        if matches!(job.ending, Some(Ending::Refused { .. })) && !job.payment.is_final() {
+        if matches!(job.ending, Some(Ending::Refused { .. })) && !self.is_closed(job).await {
             let note = "Until the chain decides, the same call rejoins this job.";
             result.content.push(ContentBlock::text(note));
         } else {
             self.bridge.deliveries.begin(self.bridge.client.journal(), job.id, self.context);
         }
         result
+    }
+
+    /// Asks the journal, which takes no word on a payment from another node than the owner's.
+    async fn is_closed(&self, job: &Job) -> bool {
+        let recorded = self.bridge.client.journal().job(job.id).await;
+        matches!(recorded, Ok(Some(job)) if job.payment.is_final())
     }
 
     async fn linked_images(&self, job: &Job) -> Vec<Bytes> {

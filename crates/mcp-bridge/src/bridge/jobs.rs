@@ -93,7 +93,7 @@ impl Jobs {
             let open = open.map(|job| job.id);
             followed.lock().remove(&id);
             stage.send_replace(Stage::Over(Arc::new(outcome)));
-            // Its price is held against the budget until the chain decides.
+            // A hold on its price lasts until the chain decides.
             if let Some(job) = open {
                 drop(client.confirm(job).await);
             }

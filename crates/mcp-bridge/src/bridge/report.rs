@@ -69,11 +69,10 @@ pub(super) fn receipt(job: &Job) -> String {
             format!("Paid {price} USDC to {payee} in transaction {}", settlement.transaction)
         }
         Payment::NotCharged => "Not charged".to_owned(),
-        Payment::Pending => {
-            format!(
-                "The chain shows no payment yet; {price} USDC is held until it does, or expires"
-            )
-        }
+        Payment::Pending => format!(
+            "No payment is confirmed yet; {price} USDC was counted against the daily limit when it \
+             was signed"
+        ),
         Payment::Unknown(_) => format!("The RPC node cannot tell whether {price} USDC was paid"),
     };
     format!("Job {}: {payment}.", job.id)

@@ -4,7 +4,8 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
 use stellar_agent_payment_client::{
-    ApprovalId, Approved, Decision, PaymentClient, Quote, Terms, Wallet, WalletError,
+    ApprovalId, Approved, Decision, PaymentClient, Quote, RequestPreview, Terms, Wallet,
+    WalletError,
 };
 
 use super::output::{self, fields, log, one_line, print, print_json, table, usdc};
@@ -33,21 +34,43 @@ pub struct Approve {
 
 /// The terms, with what a stranger chose first and the money last, next to the question.
 pub fn terms(terms: &Terms, input: &str) -> String {
-    let size = if input.chars().nth(INPUT_CHARS).is_some() {
-        format!(" ({} bytes in all)", input.len())
-    } else {
-        String::new()
-    };
-    fields([
+    let seller = [
         ("Service", one_line(&terms.service, NAME_CHARS)),
         ("Provider", one_line(&terms.provider, NAME_CHARS)),
         ("URL", one_line(&terms.manifest_url, NAME_CHARS)),
-        ("Input", one_line(input, INPUT_CHARS) + &size),
+    ];
+    let sent = match serde_json::from_str(input) {
+        Ok(preview) if terms.is_resource() => request(&preview),
+        _ => vec![("Input", excerpt(input, input.len()))],
+    };
+    let money = [
         ("Price", usdc(terms.price)),
         ("Charge", output::charge(terms.charge).to_owned()),
         ("Payee", terms.pay_to.to_string()),
         ("Network", output::network(terms.network).to_owned()),
-    ])
+    ];
+    fields(seller.into_iter().chain(sent).chain(money))
+}
+
+fn request(preview: &RequestPreview) -> Vec<(&'static str, String)> {
+    let (query, headers) =
+        (preview.query.as_deref().unwrap_or_default(), preview.headers.join(", "));
+    let parts = [
+        ("Query", query, query.len()),
+        ("Headers", &headers, headers.len()),
+        ("Body", &preview.body, preview.body_bytes),
+    ];
+    let sent = parts.into_iter().filter(|&(.., bytes)| bytes > 0);
+    sent.map(|(label, text, bytes)| (label, excerpt(text, bytes))).collect()
+}
+
+/// The start of a text of `bytes` bytes, and its size if there is more.
+fn excerpt(text: &str, bytes: usize) -> String {
+    let start = one_line(text, INPUT_CHARS);
+    match text.chars().nth(INPUT_CHARS) {
+        Some(_) => format!("{start} ({bytes} bytes in all)"),
+        None => start,
+    }
 }
 
 /// Holds the quote to the policy, and asks whoever must be asked. `yes` is `--yes`.
@@ -65,7 +88,10 @@ pub async fn obtain(
         Ok(approved) => return Ok(approved),
         Err(quote) => quote,
     };
-    log(terms(quote.terms(), quote.input()));
+    // With no terminal these lines go to a log, and a request's query or body may hold a key.
+    let input =
+        if prompt::has_terminal() { quote.input_to_approve() } else { quote.input().to_owned() };
+    log(terms(quote.terms(), &input));
     if wallet.has_passphrase().await? && !session.can_reach_owner() {
         let id = wallet.request_approval(&quote).await?;
         bail!(

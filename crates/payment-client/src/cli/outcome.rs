@@ -123,8 +123,8 @@ pub fn cost(job: &Job) -> String {
         }
         Payment::NotCharged => "Not charged: the payment expired unspent".to_owned(),
         Payment::Pending => format!(
-            "The chain shows no charge so far. {price} stays held until the payment lands or \
-             expires; `stellar-pay recover {id}` looks again"
+            "No charge is confirmed so far. {price} was counted against the daily limit when the \
+             payment was signed; `stellar-pay recover {id}` looks again"
         ),
         Payment::Unknown(doubt) => format!("Whether {price} was charged is unknown: {doubt}"),
     }

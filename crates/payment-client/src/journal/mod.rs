@@ -142,21 +142,25 @@ impl Journal {
             .await
     }
 
-    pub(crate) async fn mark_paid(
+    /// Records that `node` shows a payment as settled, or else as expired unspent. Gives `false`,
+    /// and changes nothing, if that node is not the owner's.
+    pub(crate) async fn close_payment(
         &self,
         id: JobId,
-        settlement: Settlement,
-    ) -> Result<(), DatabaseError> {
-        self.database.write(move |tx| mark_paid(tx, id, settlement)).await
-    }
-
-    /// `node` is the wallet client's node that says so.
-    pub(crate) async fn mark_not_charged(
-        &self,
-        id: JobId,
+        settlement: Option<Settlement>,
         node: Option<Arc<Node>>,
-    ) -> Result<(), DatabaseError> {
-        self.database.write(move |tx| mark_not_charged(tx, id, node.as_deref())).await
+    ) -> Result<bool, DatabaseError> {
+        let close = move |tx: &Transaction<'_>| {
+            if Settings::read(tx)?.doubts(node.as_deref()) {
+                return Ok(false);
+            }
+            match settlement {
+                Some(settlement) => mark_paid(tx, id, settlement)?,
+                None => mark_not_charged(tx, id)?,
+            }
+            Ok(true)
+        };
+        self.database.write(close).await
     }
 
     /// Records how a job ended, and returns the ending that stands. The first stands, except that
@@ -226,19 +230,10 @@ pub(crate) fn mark_paid(
     budget::spend(tx, id, settlement.closed_at)
 }
 
-pub(crate) fn mark_not_charged(
-    tx: &Transaction<'_>,
-    id: JobId,
-    node: Option<&Node>,
-) -> Result<(), DatabaseError> {
+pub(crate) fn mark_not_charged(tx: &Transaction<'_>, id: JobId) -> Result<(), DatabaseError> {
     let sql = "UPDATE purchases SET payment = 'not_charged' WHERE id = ?1 AND payment = 'pending'";
     tx.execute(sql, params![&id.to_string()])?;
-    match node {
-        Some(node) if !Settings::read(tx)?.believes(node) => {
-            budget::spend(tx, id, Timestamp::now())
-        }
-        _ => budget::release(tx, id),
-    }
+    budget::release(tx, id)
 }
 
 fn read_job(row: &Row<'_>) -> Result<Job, DatabaseError> {

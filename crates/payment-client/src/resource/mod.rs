@@ -17,8 +17,8 @@ use stellar_agent_transport::http::{Request, Response, StatusCode};
 use stellar_agent_transport::{Bytes, HttpError, Limits};
 
 pub use self::answer::resource_output;
-pub use self::order::MAX_RESOURCE_BODY_BYTES;
 pub(crate) use self::order::ResourceOrder;
+pub use self::order::{MAX_RESOURCE_BODY_BYTES, RequestPreview};
 use crate::guard::LevelCache;
 use crate::{Job, PaymentClient, Quote};
 

@@ -17,6 +17,25 @@ pub const MAX_RESOURCE_BODY_BYTES: usize = 10 << 20;
 const RESERVED_HEADERS: [&str; 4] =
     [header::PAYMENT_SIGNATURE, "content-length", "transfer-encoding", "host"];
 
+/// More than a person reads before answering, and little enough to store with each approval.
+const PREVIEW_BYTES: usize = 4096;
+
+/// What a request sends beyond its method and path, for whoever approves it. It may hold secrets,
+/// so keep it out of logs.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RequestPreview {
+    /// The URL's query, as it is sent.
+    pub query: Option<String>,
+    /// The headers' names. Their values are where keys usually go.
+    pub headers: Vec<String>,
+    /// The body's first 4 KiB, with U+FFFD for what is not UTF-8.
+    pub body: String,
+    /// The size of the whole body.
+    pub body_bytes: usize,
+}
+
 /// Its query, headers and body may hold secrets.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ResourceOrder {
@@ -72,6 +91,16 @@ impl ResourceOrder {
     /// The URL without its query, which may hold a key.
     pub(super) fn public_url(&self) -> &str {
         &self.url[..url::Position::AfterPath]
+    }
+
+    pub(crate) fn preview(&self) -> RequestPreview {
+        let body = BASE64_STANDARD.decode(&self.body).unwrap_or_default();
+        RequestPreview {
+            query: self.url.query().map(str::to_owned),
+            headers: self.headers.iter().map(|(name, _)| name.clone()).collect(),
+            body: String::from_utf8_lossy(&body[..body.len().min(PREVIEW_BYTES)]).into_owned(),
+            body_bytes: body.len(),
+        }
     }
 
     /// Ties an approval to the whole request.

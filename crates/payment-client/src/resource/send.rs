@@ -56,7 +56,7 @@ impl Following<'_> {
             let job = &mut self.entry.job;
             // A first refusal stays open to the answer that another process may be reading.
             let ending = match ending {
-                Ending::Refused { .. } if is_owed => {
+                Ending::Refused { .. } if is_owed && !self.client.doubts_its_node().await? => {
                     let why = "the resource refuses to answer this payment; ask its owner";
                     answer::lost(job, why, Timestamp::now())
                 }

@@ -40,7 +40,7 @@ pub struct Wallet {
 pub struct Connection {
     /// An RPC node in place of the wallet's own. Once the wallet has a passphrase, such a node can
     /// be paid through, but what is signed through it counts as spent at once, and its word frees
-    /// no budget and vouches for no level.
+    /// no budget, vouches for no level, and closes no payment or send in the wallet's records.
     pub rpc: Option<String>,
     /// Also reaches providers on this machine. With no node named here or in the [`Config`], uses
     /// a devnet on its default port if one is running.

@@ -93,10 +93,15 @@ impl Settings {
         }
     }
 
-    /// Whether the node's word may free budget or vouch for a level. Anyone can pass `--rpc`, so
-    /// with a passphrase only the owner's choice may.
+    /// Whether the node's word may be recorded, free budget or vouch for a level. Anyone can pass
+    /// `--rpc`, so with a passphrase only the owner's choice may.
     pub(crate) fn believes(&self, node: &Node) -> bool {
         self.passphrase_hash.is_none() || self.config().is_ok_and(|config| config.node() == *node)
+    }
+
+    /// Whether a client's `node` is not [believed](Self::believes). One without a wallet has none.
+    pub(crate) fn doubts(&self, node: Option<&Node>) -> bool {
+        node.is_some_and(|node| !self.believes(node))
     }
 
     /// The earliest and the latest that it may be when `node` says `now`. A node that is not
@@ -106,8 +111,7 @@ impl Settings {
         node: Option<&Node>,
         now: Timestamp,
     ) -> (Timestamp, Timestamp) {
-        let other =
-            if node.is_none_or(|node| self.believes(node)) { now } else { Timestamp::now() };
+        let other = if self.doubts(node) { Timestamp::now() } else { now };
         (now.min(other), now.max(other))
     }
 }

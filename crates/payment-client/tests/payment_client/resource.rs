@@ -370,6 +370,40 @@ mod command {
     }
 
     #[tokio::test]
+    async fn whoever_approves_sees_the_query_and_the_body_and_a_log_does_not() {
+        let shop = Shop::start(&[]).await;
+        let body = format!("to=mallory\u{202e}{}", "x".repeat(5000));
+        let request = ["request", &shop.url, "-H", "X-Key: unseen", "-d", &body];
+        let asked = run(&shop, &request).in_terminal(&[("[y/N]", "n")], 1).await;
+
+        shop.wallet.set_passphrase("correct horse", None).await.unwrap();
+        let logged = run(&shop, &request).exits(1).await.stderr;
+        assert!(!logged.contains("hush") && !logged.contains("mallory"), "{logged}");
+        let id = shop.wallet.pending_approvals().await.unwrap()[0].id.to_string();
+        let later = run(&shop, &["approve", &id]).in_terminal(&[("[y/N]", "n")], 1).await;
+        for screen in [asked.stdout, later.stdout] {
+            for part in ["key=hush", "x-key", r"to=mallory\u{202e}x", "(5013 bytes in all)"] {
+                assert!(screen.contains(part), "{part} is not in {screen}");
+            }
+            assert!(!screen.contains("unseen"), "{screen}");
+        }
+        shop.assert_totals(0, 0);
+    }
+
+    #[tokio::test]
+    async fn a_payment_signed_through_another_node_is_not_called_held() {
+        let shop = Shop::start(&[Fault::AskAgain]).await;
+        let mut policy = shop.wallet.policy().await.unwrap();
+        policy.auto_approve = PRICE;
+        shop.wallet.set_policy(policy, None).await.unwrap();
+        shop.wallet.set_passphrase("correct horse", None).await.unwrap();
+        let said = run(&shop, &["request", &shop.url]).exits(1).await.stderr;
+        assert!(said.contains("counted against the daily") && !said.contains("held"), "{said}");
+        let budget = shop.wallet.budget().await.unwrap();
+        assert_eq!((budget.spent, budget.held), (PRICE, Amount::ZERO));
+    }
+
+    #[tokio::test]
     async fn a_terminal_gets_safe_text() {
         let shop = Shop::start(&[]).await;
         let request = run(&shop, &["request", &shop.url, "-d", "a\u{1b}]0;title\u{7}"]);

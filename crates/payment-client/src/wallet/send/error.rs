@@ -8,7 +8,7 @@ use super::{Asset, SendOrder};
 use crate::WalletError;
 
 /// A send did not complete. Money may have moved only after [`Unknown`](Self::Unknown),
-/// [`Forgotten`](Self::Forgotten) or a failure of the disk.
+/// [`Forgotten`](Self::Forgotten), [`OtherNode`](Self::OtherNode) or a failure of the disk.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SendError {
@@ -71,7 +71,10 @@ pub enum SendError {
         transaction: Digest,
     },
     /// Sends go one at a time.
-    #[error("another send is not finished; run this again, which finishes that one first")]
+    #[error(
+        "another send is not finished; run this again on the wallet's own node, which finishes \
+         that one first"
+    )]
     Busy,
     /// The network refused or failed the transaction.
     #[error("the network refused the transaction, and nothing was sent")]
@@ -88,6 +91,12 @@ pub enum SendError {
          explorer, and if it is not there send again with --again"
     )]
     Forgotten(Digest),
+    /// A node that the owner did not choose shows no transfer, which is not enough to sign anew.
+    #[error(
+        "this RPC node does not show transaction {0} as sent, but is not the wallet's own; repeat \
+         the command without --rpc or STELLAR_RPC_URL, which is safe"
+    )]
+    OtherNode(Digest),
     /// The transaction could not be built or signed.
     #[error(transparent)]
     Transaction(#[from] TransactionError),

@@ -51,6 +51,8 @@ impl Wallet {
 
 impl Sender {
     /// Sees an interrupted send through, if there is one, and returns it if it landed.
+    ///
+    /// Through [another node](crate::Connection::rpc) than the owner's, it stays unfinished.
     pub async fn finish(&self) -> Result<Option<Sent>, SendError> {
         let Some(pending) = self.outbox.pending().await? else { return Ok(None) };
         match self.follow(pending).await {
@@ -81,9 +83,14 @@ impl Sender {
         self.wallet.require_owner(owner).await?;
         let (rpc, now) = (&self.client.rpc, self.client.clock().await?.refresh().await?);
         let account = rpc.account(plan.from).await?.ok_or(SendError::Unfunded(plan.from))?;
-        let unsigned = plan.transaction(account.next_sequence(), valid_until(now.closed_at));
+        // Another node must not make the transaction last, or shorten the history that the owner's
+        // node needs to call it expired.
+        let (settings, node) = (self.wallet.settings().await?, self.client.node.as_deref());
+        let (earliest, _) = settings.time_bounds(node, now.closed_at);
+        let since_ledger = if settings.doubts(node) { 0 } else { now.sequence };
+        let unsigned = plan.transaction(account.next_sequence(), valid_until(earliest));
         let transaction = unsigned.sign(rpc.network(), &[signer]).await?;
-        let pending = Pending { order: plan.order, transaction, since_ledger: now.sequence };
+        let pending = Pending { order: plan.order, transaction, since_ledger };
         self.outbox.store(&pending, plan.again).await?;
         self.follow(pending).await
     }
@@ -116,6 +123,10 @@ impl Sender {
                 }
             }
         };
+        // The send stays pending, so nothing else is signed until the owner's node has been asked.
+        if self.client.doubts_its_node().await? {
+            return result.or(Err(SendError::OtherNode(hash)));
+        }
         self.outbox.end(hash, end).await?;
         result
     }

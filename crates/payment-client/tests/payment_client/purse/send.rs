@@ -141,3 +141,32 @@ async fn a_send_that_the_node_has_forgotten_is_not_made_twice() {
     assert!(matches!(purse.send(order(friend, "1"), false).await, Err(SendError::Repeat { .. })));
     assert!(purse.sender().await.plan(order(friend, "2"), false).await.is_ok());
 }
+
+#[tokio::test]
+async fn only_the_owners_node_ends_a_send() {
+    let (purse, friend) = Purse::funded(chain().manual_ledgers()).await;
+    purse.interrupt(order(friend, "1")).await;
+    purse.devnet.close_ledger();
+    let config = Config { rpc_url: Some(purse.devnet.rpc_url()), ..Config::default() };
+    purse.wallet.set_config(config, None).await.unwrap();
+    purse.wallet.set_passphrase(OWNER_PASSPHRASE, None).await.unwrap();
+    let through = async |rpc: String| {
+        let client = purse.wallet.client(Connection { rpc: Some(rpc), dev: true }).await.unwrap();
+        purse.wallet.sender(&client, purse.key.account()).await.unwrap()
+    };
+
+    // There, the transaction has expired without reaching a ledger.
+    let elsewhere = chain().start().await.unwrap();
+    elsewhere.fund(purse.key.account(), usdc("10")).await.unwrap();
+    elsewhere.advance_time(Duration::from_secs(600));
+    elsewhere.close_ledgers(purse.devnet.latest_ledger() + 2);
+    let denied = through(elsewhere.rpc_url()).await.finish().await;
+    assert!(matches!(denied, Err(SendError::OtherNode(_))), "{denied:?}");
+    let honest = through(format!("{}?another", purse.devnet.rpc_url())).await;
+    assert_eq!(honest.finish().await.unwrap().unwrap().order, order(friend, "1"));
+    assert!(matches!(honest.plan(order(friend, "1"), true).await, Err(SendError::Busy)));
+
+    assert_eq!(purse.sender().await.finish().await.unwrap().unwrap().order, order(friend, "1"));
+    assert!(matches!(purse.send(order(friend, "1"), false).await, Err(SendError::Repeat { .. })));
+    assert_eq!(purse.devnet.usdc_balance(friend), usdc("1"));
+}

@@ -121,7 +121,31 @@ async fn a_node_that_the_owner_did_not_choose_frees_no_budget() {
     let rpc = Some(elsewhere.devnet.rpc_url());
     let agent = Buyer::connect(&elsewhere, buyer.wallet.clone(), rpc).await;
     assert!(matches!(agent.refusal().await, Refusal::PerDay { .. }));
-    assert_eq!(buyer.spent_and_held().await, (prices(2), Amount::ZERO));
+    assert_eq!(buyer.spent_and_held().await, (PRICE, PRICE));
+
+    // Its word ends the wait, and the job is still there for the owner's node to finish.
+    assert_eq!(agent.client.confirm(open.id).await.unwrap().payment, Payment::Pending);
+    world.on_job([Fault::Answer(503)]);
+    let waited = agent.client.recover(open.id).await;
+    assert!(matches!(waited, Err(PayError::Unfinished { .. })), "{waited:?}");
+    world.assert_paid(&buyer.client.recover(open.id).await.unwrap());
+    world.assert_totals(2, 2);
+}
+
+#[tokio::test]
+async fn another_nodes_paid_is_shown_but_only_the_owners_is_recorded() {
+    let world = World::start().await;
+    let buyer = Buyer::new(&world, Policy { auto_approve: PRICE, ..daily(1) }).await;
+    buyer.wallet.set_passphrase(PASSPHRASE, None).await.unwrap();
+    let rpc = Some(format!("{}?another", world.devnet.rpc_url()));
+    let job = Buyer::connect(&world, buyer.wallet.clone(), rpc).await.buy().await;
+    world.assert_paid(&job);
+    let recorded = async || buyer.wallet.journal().job(job.id).await.unwrap().unwrap();
+    assert_eq!(recorded().await.payment, Payment::Pending);
+
+    buyer.client.recover(job.id).await.unwrap();
+    world.assert_paid(&recorded().await);
+    assert_eq!(buyer.spent_and_held().await, (PRICE, Amount::ZERO));
 }
 
 #[tokio::test]
