@@ -64,6 +64,8 @@ mod refusal;
 mod resource;
 mod search;
 mod sign;
+#[cfg(feature = "terminal")]
+pub mod terminal;
 mod wallet;
 
 pub use answer::{Answer, Ask, Trouble};

@@ -5,7 +5,6 @@ mod flags;
 mod input;
 mod jobs;
 mod outcome;
-pub mod output;
 mod passphrase;
 mod policy;
 mod progress;
@@ -22,6 +21,7 @@ mod wallet;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+pub use stellar_agent_payment_client::terminal as output;
 use stellar_agent_transport::cli::{self, CompletionsArgs};
 use tokio::runtime::{Builder, Runtime};
 

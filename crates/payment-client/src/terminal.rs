@@ -1,4 +1,4 @@
-//! Everything that is printed. Results go to stdout and the rest to stderr, and neither lets
+//! Printing, for commands. Results go to stdout and the rest to stderr, and neither lets
 //! through a character that a terminal would act on, whoever wrote the text.
 
 use std::fmt::Display;
@@ -33,12 +33,14 @@ pub struct JsonList {
 }
 
 impl JsonList {
+    /// Prints the next item.
     pub fn push(&mut self, item: &impl Serialize) -> Result<()> {
         let text = serde_json::to_string(item)?;
         let lead = if std::mem::replace(&mut self.is_open, true) { ",\n  " } else { "[\n  " };
         write_stdout(|out| out.write_all(lead.as_bytes()).and_then(|()| write_json(out, &text, 1)))
     }
 
+    /// Closes the array.
     pub fn end(self) -> Result<()> {
         print(if self.is_open { "\n]" } else { "[]" })
     }
@@ -130,10 +132,12 @@ pub fn host(url: &str) -> String {
     Url::parse(url).map(|url| url.authority().to_owned()).unwrap_or_default()
 }
 
+/// An amount with its unit.
 pub fn usdc(amount: Amount) -> String {
     format!("{} USDC", amount.usdc())
 }
 
+/// A network, and whether its money is real.
 pub fn network(network: Network) -> &'static str {
     match network {
         Network::Testnet => "Stellar testnet (not real money)",
@@ -141,6 +145,7 @@ pub fn network(network: Network) -> &'static str {
     }
 }
 
+/// When a buyer pays, in words.
 pub fn charge(charge: Charge) -> &'static str {
     match charge {
         Charge::Upfront => "upfront: you pay before the work starts, even if it then fails",

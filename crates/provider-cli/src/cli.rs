@@ -1,0 +1,39 @@
+//! The command line. Each command exits with 0, with 1 on failure, and with 2 on bad usage.
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use stellar_agent_transport::cli::{self, CompletionsArgs};
+
+const EXAMPLES: &str = "\
+Examples:
+  provider-kit init --openapi http://127.0.0.1:8000/openapi.json   # write provider.config.json
+  provider-kit dev                                                 # sell it on a local network
+  provider-kit try                                                 # pay for one call
+  provider-kit status                                              # what to do next";
+
+/// Sell an API to AI agents for USDC on Stellar
+#[derive(Parser)]
+#[command(name = "provider-kit", version, propagate_version = true, after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as JSON on standard output; progress stays on standard error
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Completions(CompletionsArgs),
+}
+
+impl Arguments {
+    /// Runs the command that was asked for.
+    pub async fn run(self) -> Result<()> {
+        cli::init_logging("warn");
+        // Each command's arm is `command.run(self.json).await`.
+        match self.command {
+            Command::Completions(completions) => Ok(completions.print::<Self>()?),
+        }
+    }
+}

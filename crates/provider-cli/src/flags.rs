@@ -1,0 +1,46 @@
+//! The flags that several commands share.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use stellar_agent_protocol::Address;
+
+/// The config that commands read unless told otherwise.
+pub const DEFAULT_CONFIG: &str = "provider.config.json";
+
+/// Which provider a command is about, and where its chain is read.
+/// [`Project::load`](crate::project::Project::load) takes them.
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None, next_help_heading = "Provider")]
+pub struct ProjectArgs {
+    /// The gateway's config
+    #[arg(long, value_name = "FILE", default_value = DEFAULT_CONFIG)]
+    pub config: PathBuf,
+    /// The URL of a running provider's manifest, for one that has no gateway config
+    #[arg(long, value_name = "URL", conflicts_with = "config")]
+    pub manifest: Option<String>,
+    /// Accept http:// on this machine; with no RPC given, use a devnet if one is running
+    #[arg(long)]
+    pub dev: bool,
+    /// The Stellar RPC [default: the config's, or the public one on testnet; mainnet has none]
+    #[arg(long, value_name = "URL", env = "STELLAR_RPC_URL", hide_env_values = true)]
+    pub rpc: Option<String>,
+    /// The 8004 Identity Registry's contract [default: the network's]
+    #[arg(long, value_name = "C…", value_parser = contract)]
+    pub identity_registry: Option<Address>,
+    /// The 8004 Validation Registry's contract [default: the network's]
+    #[arg(long, value_name = "C…", value_parser = contract)]
+    pub validation_registry: Option<Address>,
+}
+
+/// An address or a hash, without the spaces that copying picks up.
+pub fn trimmed<T: std::str::FromStr>(text: &str) -> Result<T, T::Err> {
+    text.trim().parse()
+}
+
+fn contract(text: &str) -> Result<Address, &'static str> {
+    match trimmed(text) {
+        Ok(address @ Address::Contract(_)) => Ok(address),
+        _ => Err("expected a contract id, C…"),
+    }
+}

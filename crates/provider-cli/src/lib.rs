@@ -1,0 +1,7 @@
+//! The commands of `provider-kit`, which take an API from a laptop to a live, verified service.
+
+pub mod cli;
+pub mod flags;
+pub mod project;
+
+pub use stellar_agent_payment_client::terminal as output;

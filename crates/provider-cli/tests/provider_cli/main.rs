@@ -1,0 +1,5 @@
+//! The `provider-kit` binary, run as a user runs it.
+#![allow(clippy::unwrap_used)]
+
+mod usage;
+pub mod world;
