@@ -2,6 +2,7 @@
 
 pub mod cli;
 pub mod flags;
+pub mod launch;
 pub mod project;
 
 pub use stellar_agent_payment_client::terminal as output;
