@@ -53,8 +53,8 @@ pub(crate) struct Offer {
 /// A checked listing whose terms are not stored yet.
 pub(crate) struct Draft {
     listing: Listing,
-    manifest: Manifest,
-    manifest_url: String,
+    pub manifest: Manifest,
+    pub manifest_url: String,
     manifest_json: Bytes,
     warnings: Findings,
     /// One for each service, in order.

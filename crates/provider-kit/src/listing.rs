@@ -1,11 +1,11 @@
 use std::time::Duration;
 
 use stellar_agent_protocol::{
-    Address,
-    manifest::{DataUse, ProviderInfo},
+    Address, Network,
+    manifest::{DataUse, Manifest, ProviderInfo},
 };
 
-use crate::Service;
+use crate::{Service, StartError, catalog::Draft};
 
 /// What one manifest offers: who sells, where, and which services.
 #[derive(Clone, Debug)]
@@ -108,5 +108,11 @@ impl Listing {
     /// merges the router has its own.
     pub fn discovery_documents(self, serve: bool) -> Self {
         Self { discovery_documents: serve, ..self }
+    }
+
+    /// Checks the listing as starting would, without opening or calling anything. Returns the
+    /// manifest's URL and the manifest.
+    pub fn check(&self, network: Network) -> Result<(String, Manifest), StartError> {
+        Draft::new(self.clone(), network).map(|draft| (draft.manifest_url, draft.manifest))
     }
 }

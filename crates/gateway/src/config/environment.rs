@@ -1,0 +1,119 @@
+//! Where `env:NAME` values come from: the process's variables, then `.env` beside the config.
+//!
+//! Nothing in `.env` is expanded. The usual parser reads `$` as a substitution, which silently
+//! shortens a password that holds one.
+
+use std::{collections::HashMap, env, fmt, ops::Range, path::Path};
+
+use super::{
+    mistake::{Fault, Mistake},
+    source::Source,
+};
+
+/// Variables by name. One that is empty counts as not set.
+#[derive(Clone, Default)]
+pub struct Environment(HashMap<String, String>);
+
+impl Environment {
+    pub(super) fn load(dotenv: &Path) -> Result<Self, Mistake> {
+        let mut variables = Vec::new();
+        // Python's virtual environments are often folders of this name.
+        if let Some(source) = if dotenv.is_dir() { None } else { Source::read(dotenv)? } {
+            let entries = entries(&source)?.into_iter();
+            variables.extend(entries.map(|e| (e.name.to_owned(), source.text[e.value].to_owned())));
+        }
+        let process = env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        Ok(variables.into_iter().chain(process).collect())
+    }
+
+    /// The variable's value, without the spaces around it.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// `text` itself, or the variable that it names as `env:NAME`. A fault is put at `pointer`.
+    pub fn resolve(&self, pointer: &str, text: &str) -> Result<String, Fault> {
+        let Some(name) = reference(text) else { return Ok(text.to_owned()) };
+        if !is_name(name) {
+            return Err(Fault::new(pointer, "what follows env: is not a variable's name")
+                .suggest("the whole value must be \"env:NAME\""));
+        }
+        self.get(name).map(str::to_owned).ok_or_else(|| {
+            Fault::new(pointer, format!("the variable {name} is not set"))
+                .suggest(format!("export it, or add {name}=… to the .env file beside the config"))
+        })
+    }
+}
+
+/// A later value replaces an earlier one.
+impl<N: Into<String>, V: AsRef<str>> FromIterator<(N, V)> for Environment {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(variables: I) -> Self {
+        let trimmed = |(name, value): (N, V)| (name.into(), value.as_ref().trim().to_owned());
+        Self(variables.into_iter().map(trimmed).filter(|(_, value)| !value.is_empty()).collect())
+    }
+}
+
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Environment").finish_non_exhaustive()
+    }
+}
+
+/// The `NAME` of `env:NAME`.
+pub(super) fn reference(text: &str) -> Option<&str> {
+    text.trim().strip_prefix("env:").map(str::trim)
+}
+
+pub(super) fn is_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+}
+
+/// One `NAME=value` of a `.env` file.
+pub(super) struct Entry<'a> {
+    pub name: &'a str,
+    /// Inside the quotes, if it has any.
+    pub value: Range<usize>,
+}
+
+pub(super) fn entries(source: &Source) -> Result<Vec<Entry<'_>>, Mistake> {
+    const LINE_ENDS: [char; 2] = ['\n', '\r'];
+    let mut entries = Vec::new();
+    let mut rest = source.text.trim_start();
+    while !rest.is_empty() {
+        let (line, mut after) = rest.split_at(rest.find(LINE_ENDS).unwrap_or(rest.len()));
+        let start = source.range_of(line).start;
+        let refuse =
+            |message, help| source.mistake_at(start, Fault::new("", message).suggest(help));
+        if !line.starts_with('#') {
+            let (name, value) = (line.split_once('='))
+                .map(|(name, value)| (name.trim_start_matches("export ").trim(), value))
+                .filter(|(name, _)| is_name(name))
+                .ok_or_else(|| {
+                    refuse("this line sets no variable", "write NAME=value, or start it with #")
+                })?;
+            let value = match value.trim_start().chars().next() {
+                Some(quote @ ('"' | '\'')) => {
+                    let inside = &source.text[source.range_of(value.trim_start()).start + 1..];
+                    let (value, tail) = (inside.split_once(quote))
+                        .ok_or_else(|| refuse("this quote is never closed", "close it"))?;
+                    let tail = tail.split_at(tail.find(LINE_ENDS).unwrap_or(tail.len()));
+                    if !matches!(tail.0.trim_start().chars().next(), None | Some('#')) {
+                        let help = "put a value that holds one kind of quote inside the other kind";
+                        return Err(refuse("text follows the closing quote", help));
+                    }
+                    after = tail.1;
+                    value
+                }
+                _ => {
+                    let comment = [" #", "\t#"].into_iter().filter_map(|mark| value.find(mark));
+                    value[..comment.min().unwrap_or(value.len())].trim_end()
+                }
+            };
+            entries.push(Entry { name, value: source.range_of(value) });
+        }
+        rest = after.trim_start();
+    }
+    Ok(entries)
+}

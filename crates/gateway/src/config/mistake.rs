@@ -1,0 +1,189 @@
+//! What is wrong with a config, where, and what to do about it.
+
+use std::{fmt, path::PathBuf};
+
+use serde::Serialize;
+
+/// Below this Jaro-Winkler similarity, a suggestion is more often noise than help.
+const LEAST_SIMILARITY: f64 = 0.8;
+
+/// A mistake whose place is known only within a document.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// A JSON Pointer to the value at fault.
+    pub pointer: String,
+    /// What is wrong. It quotes no value that may be a secret.
+    pub message: String,
+    /// What to do.
+    pub suggestion: Option<String>,
+}
+
+impl Fault {
+    /// `message` about the value at `pointer`.
+    pub fn new(pointer: impl Into<String>, message: impl fmt::Display) -> Self {
+        Self { pointer: pointer.into(), message: message.to_string(), suggestion: None }
+    }
+
+    /// Adds what to do.
+    #[must_use]
+    pub fn suggest(self, suggestion: impl Into<String>) -> Self {
+        Self { suggestion: Some(suggestion.into()), ..self }
+    }
+
+    /// The same fault, seen from a document that holds this one at `prefix`.
+    #[must_use]
+    pub fn under(self, prefix: &str) -> Self {
+        Self { pointer: format!("{prefix}{}", self.pointer), ..self }
+    }
+
+    /// Suggests the choice that `written` was probably meant to be, or else lists them.
+    #[must_use]
+    pub fn suggest_among(self, written: &str, choices: &[&str]) -> Self {
+        let likeness = |choice: &str| {
+            let (written, choice) = (written.to_lowercase(), choice.to_lowercase());
+            let whole = strsim::jaro_winkler(&written, &choice);
+            if choice.ends_with(&format!(":{written}")) { 1.0 } else { whole }
+        };
+        let nearest = choices.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        match nearest.filter(|choice| likeness(choice) >= LEAST_SIMILARITY) {
+            Some(choice) => self.suggest(format!("did you mean \"{choice}\"?")),
+            None if choices.is_empty() => self,
+            None => self.suggest(format!("use one of: {}", choices.join(", "))),
+        }
+    }
+
+    /// Rewords serde's complaint for someone who wrote JSON, and drops any value that it quotes.
+    pub(super) fn from_serde(error: &serde_path_to_error::Error<serde_json::Error>) -> Self {
+        use serde_path_to_error::Segment;
+        let pointer: String = (error.path().iter())
+            .filter_map(|segment| match segment {
+                Segment::Seq { index } => Some(format!("/{index}")),
+                Segment::Map { key } => Some(format!("/{}", escape(key))),
+                Segment::Enum { .. } | Segment::Unknown => None,
+            })
+            .collect();
+        let text = without_position(error.inner());
+        let quoted: Vec<&str> = text.split('`').skip(1).step_by(2).collect();
+        let expected = text.rsplit_once(", expected ").map(|(_, expected)| expected);
+        match (quoted.as_slice(), expected) {
+            ([written, choices @ ..], _) if text.starts_with("unknown field") => {
+                Self::new(pointer, "unknown key").suggest_among(written, choices)
+            }
+            ([written, choices @ ..], _) if text.starts_with("unknown variant") => {
+                Self::new(pointer, "unknown value").suggest_among(written, choices)
+            }
+            ([key], _) if text.starts_with("missing field") => {
+                Self::new(pointer, format!("\"{key}\" is missing")).suggest("add it to this object")
+            }
+            (_, Some(expected)) if text.starts_with("invalid ") => {
+                let is_text = text.starts_with("invalid type: string");
+                let (expected, suggestion) = match expected {
+                    "a string" => (expected, "put the value in double quotes"),
+                    "a boolean" => ("true or false", "write it without quotes"),
+                    "a map" => ("an object", "write { \"name\": \"value\" }"),
+                    "a sequence" => ("a list", "put the values in [ ]"),
+                    "u16" => ("a whole number up to 65535", "write it without quotes"),
+                    "a nonzero u32" if is_text => ("a whole number", "write it without quotes"),
+                    "a nonzero u32" => ("a whole number", "use 1 or more"),
+                    "u32" | "u64" | "usize" if is_text => {
+                        ("a whole number", "write it without quotes")
+                    }
+                    "u32" | "u64" | "usize" => ("a whole number", "use 0 or more"),
+                    _ => (expected, "`stellar-gateway schema` prints the format"),
+                };
+                Self::new(pointer, format!("expected {expected}")).suggest(suggestion)
+            }
+            _ => Self::new(pointer, text),
+        }
+    }
+}
+
+/// A key as one step of a JSON Pointer.
+pub(super) fn escape(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
+pub(super) fn without_position(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let position = format!(" at line {} column {}", error.line(), error.column());
+    text.strip_suffix(&position).unwrap_or(&text).to_owned()
+}
+
+/// A mistake in a config, a schema file or a `.env` file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Mistake {
+    /// The file that holds it.
+    pub file: PathBuf,
+    /// Its line, from 1, unless the whole file is at fault.
+    pub line: Option<usize>,
+    /// A JSON Pointer to the value; empty for none.
+    pub pointer: String,
+    /// What is wrong.
+    pub message: String,
+    /// What to do.
+    pub suggestion: Option<String>,
+}
+
+impl Mistake {
+    pub(super) fn new(file: impl Into<PathBuf>, line: Option<usize>, fault: Fault) -> Self {
+        let Fault { pointer, message, suggestion } = fault;
+        Self { file: file.into(), line, pointer, message, suggestion }
+    }
+}
+
+/// The line itself is not shown: it may hold a credential, and this goes to logs.
+impl fmt::Display for Mistake {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = stellar_agent_protocol::printable;
+        write!(f, "{}", shown(&self.file.to_string_lossy()))?;
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        if !self.pointer.is_empty() {
+            write!(f, ": {}", shown(&self.pointer))?;
+        }
+        write!(f, ": {}", shown(&self.message))?;
+        self.suggestion.iter().try_for_each(|help| write!(f, "\n  help: {}", shown(help)))
+    }
+}
+
+/// The mistakes that keep a config from loading.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ConfigErrors(pub Vec<Mistake>);
+
+impl From<Mistake> for ConfigErrors {
+    fn from(mistake: Mistake) -> Self {
+        Self(vec![mistake])
+    }
+}
+
+impl fmt::Display for ConfigErrors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(Mistake::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl std::error::Error for ConfigErrors {}
+
+/// Collects mistakes, so that one run shows them all.
+#[derive(Default)]
+pub(super) struct Gathered(Vec<Mistake>);
+
+impl Gathered {
+    pub fn keep<T>(&mut self, result: Result<T, impl Into<ConfigErrors>>) -> Option<T> {
+        for mistake in match result {
+            Ok(value) => return Some(value),
+            Err(errors) => errors.into().0,
+        } {
+            if !self.0.contains(&mistake) {
+                self.0.push(mistake);
+            }
+        }
+        None
+    }
+
+    /// `value`, which is `None` only if a mistake was kept.
+    pub fn finish<T>(self, value: Option<T>) -> Result<T, ConfigErrors> {
+        value.filter(|_| self.0.is_empty()).ok_or(ConfigErrors(self.0))
+    }
+}

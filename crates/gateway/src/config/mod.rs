@@ -1,0 +1,26 @@
+//! `provider.config.json`: its [format](GatewayConfig), the [file](ConfigFile) as read, and the
+//! [`Config`] that is ready to run.
+
+mod environment;
+mod file;
+mod format;
+mod mistake;
+mod resolve;
+mod save;
+mod services;
+mod source;
+
+pub use self::{
+    environment::Environment,
+    file::ConfigFile,
+    format::{
+        AgentIdConfig, CapacityConfig, DataUseConfig, GatewayConfig, ListenConfig, ProviderConfig,
+        RateLimitConfig, SchemaSource, ServiceConfig, json_schema,
+    },
+    mistake::{ConfigErrors, Fault, Mistake},
+    resolve::{Config, Overrides},
+    save::SaveError,
+};
+
+/// The config's usual name.
+pub const DEFAULT_FILE: &str = "provider.config.json";
