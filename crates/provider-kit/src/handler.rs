@@ -1,17 +1,18 @@
 //! What a service's function is given and may return, and that function with its types erased.
 
-use std::{error::Error, fmt, marker::PhantomData, sync::Arc};
+use std::{error::Error, fmt, marker::PhantomData, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
+use stellar_agent_database::DatabaseError;
 use stellar_agent_protocol::{InputError, JobId, Timestamp};
 use tokio::io::AsyncRead;
 use tokio_util::sync::CancellationToken;
 
-use crate::{FileError, Payer, files::Files, state::Record};
+use crate::{FileError, Payer, files::Files, state::Record, store::Store};
 
 /// The job that a handler is working on.
 #[derive(Clone)]
@@ -23,6 +24,7 @@ pub(crate) struct Run {
     pub stop: CancellationToken,
     pub note: Mutex<Option<Value>>,
     pub files: Arc<Files>,
+    pub store: Store,
 }
 
 impl Job {
@@ -75,6 +77,20 @@ impl Job {
         self.0.files.save(&self.0.record, name, content_type, content).await
     }
 
+    /// Saves how far the work has come, such as the id of a job at another system, for a later
+    /// run of a [repeatable](crate::Service::repeatable) job. It is on disk on return, and is
+    /// erased when the job ends.
+    ///
+    /// False if the job has been taken from this run, which should then stop.
+    pub async fn save_checkpoint(&self, checkpoint: &str) -> Result<bool, DatabaseError> {
+        self.0.store.save_checkpoint(&self.0.record, checkpoint.to_owned()).await
+    }
+
+    /// What this or an earlier run [saved](Self::save_checkpoint) last.
+    pub async fn checkpoint(&self) -> Result<Option<String>, DatabaseError> {
+        self.0.store.checkpoint(self.0.record.seq).await
+    }
+
     /// Attaches a note to the job's [`Sale`](crate::Sale), saved when the run ends.
     ///
     /// The buyer never sees it. It is kept for good, so leave inputs and outputs out of it.
@@ -115,16 +131,25 @@ impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for ServiceError {
     }
 }
 
-pub(crate) trait Handler: Send + Sync {
-    /// Refuses, before any payment, an input that passed the schema but does not fit the type.
+/// A service's work on JSON text, for [`Service::from_handler`](crate::Service::from_handler).
+///
+/// It suits a service that passes its input on unread. Most are simpler as a typed function.
+pub trait Handler: Send + Sync {
+    /// Refuses, before any payment, an input that passed the schema but cannot be worked on.
     fn check(&self, input: &Value) -> Result<(), InputError>;
 
-    /// Takes and gives JSON text.
+    /// While the work is known to be impossible, when to ask again. Buyers then get 503 before
+    /// they pay. It is called for every request, so it must not block.
+    fn unavailable_for(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Takes and gives JSON text. The input has passed the schema, and the output must too.
     fn run(
         self: Arc<Self>,
         input: Bytes,
         job: Job,
-    ) -> BoxFuture<'static, Result<Vec<u8>, ServiceError>>;
+    ) -> BoxFuture<'static, Result<Bytes, ServiceError>>;
 }
 
 pub(crate) struct Typed<F, I>(pub F, pub PhantomData<fn(I)>);
@@ -151,14 +176,14 @@ where
         self: Arc<Self>,
         input: Bytes,
         job: Job,
-    ) -> BoxFuture<'static, Result<Vec<u8>, ServiceError>> {
+    ) -> BoxFuture<'static, Result<Bytes, ServiceError>> {
         Box::pin(async move {
             // Serde's message would quote the input, which must stay out of the log.
             let work = serde_json::from_slice(&input)
                 .map(|typed| self.0(typed, job))
                 .map_err(|_| "the stored input no longer fits the handler's type")?;
             drop(input);
-            Ok(serde_json::to_vec(&work.await?)?)
+            Ok(serde_json::to_vec(&work.await?)?.into())
         })
     }
 }

@@ -56,7 +56,7 @@ pub use crate::{
     engine::Engine,
     error::StartError,
     files::{FileError, FileLocation},
-    handler::{Job, ServiceError},
+    handler::{Handler, Job, ServiceError},
     listing::Listing,
     provider::Provider,
     rate_limit::RateLimit,

@@ -2,7 +2,7 @@ use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, json};
 use stellar_agent_protocol::{Charge, manifest::Example, schema};
 
 use crate::{
@@ -54,13 +54,26 @@ impl Service {
         I: DeserializeOwned + JsonSchema + 'static,
         O: Serialize + JsonSchema,
     {
+        Self::from_handler(name, description, price, Arc::new(Typed(handler, PhantomData)))
+            .input_schema(schema::input_schema_for::<I>())
+            .output_schema(schema::output_schema_for::<O>())
+    }
+
+    /// As [`new`](Self::new), for work on JSON text. Input and output may be any object until
+    /// schemas are given.
+    pub fn from_handler(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        price: impl Into<String>,
+        handler: Arc<dyn Handler>,
+    ) -> Self {
         Self {
             name: name.into(),
             description: description.into(),
             price: price.into(),
-            handler: Arc::new(Typed(handler, PhantomData)),
-            input_schema: schema::input_schema_for::<I>(),
-            output_schema: schema::output_schema_for::<O>(),
+            handler,
+            input_schema: json!({ "type": "object" }),
+            output_schema: json!({ "type": "object" }),
             title: None,
             charge: Charge::Upfront,
             expected_duration: None,

@@ -50,8 +50,7 @@ impl Core {
 
         let checked = match result {
             Ok(output) => {
-                let (terms, output) = (job.terms.clone(), Bytes::from(output));
-                let text = output.clone();
+                let (terms, text) = (job.terms.clone(), output.clone());
                 let check = move |effort| check_output(&terms, &text, effort).transpose();
                 offload::check(output.len(), check).await.map(|()| output)
             }
@@ -93,6 +92,7 @@ impl Core {
             stop: CancellationToken::new(),
             note: Mutex::new(None),
             files: self.files.clone(),
+            store: self.store.clone(),
         }))
     }
 
@@ -101,7 +101,7 @@ impl Core {
         handler: Arc<dyn Handler>,
         input: Bytes,
         context: &Job,
-    ) -> Option<Result<Vec<u8>, Failure>> {
+    ) -> Option<Result<Bytes, Failure>> {
         let job = &context.0.record;
         // Reaches threads that the handler started, also when this task is dropped at shutdown.
         let stop = context.0.stop.clone().drop_guard();
@@ -151,8 +151,8 @@ fn last_useful_ledger(job: &Record) -> Option<u32> {
 
 fn interpret(
     job: &Record,
-    ended: Result<Result<Vec<u8>, ServiceError>, JoinError>,
-) -> Result<Vec<u8>, Failure> {
+    ended: Result<Result<Bytes, ServiceError>, JoinError>,
+) -> Result<Bytes, Failure> {
     let (id, service) = (job.id, &job.terms.service);
     let detail = match ended {
         Ok(Ok(output)) => return Ok(output),

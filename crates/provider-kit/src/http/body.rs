@@ -15,7 +15,7 @@ const FIRST_BYTES_WITHIN: Duration = Duration::from_secs(10);
 /// Half a megabit, a poor mobile uplink.
 const SLOWEST_BYTES_PER_SECOND: usize = 64 << 10;
 /// Bodies up to this size cost no more than their connection's buffers, and are not counted.
-const SMALL_BYTES: usize = 16 << 10;
+pub(super) const SMALL_BYTES: usize = 16 << 10;
 
 /// Bytes of larger bodies that the process holds before anyone has paid for them.
 static UNPAID_BYTES: Semaphore = Semaphore::const_new(256 << 20);
@@ -32,6 +32,7 @@ pub(super) fn check_length(body: &Body, max_bytes: usize) -> Result<(), Rejectio
 pub(super) async fn receive(mut body: Body, max_bytes: usize) -> Result<Received, Rejection> {
     check_length(&body, max_bytes)?;
     let started = tokio::time::Instant::now();
+    let declared = body.size_hint().lower() as usize;
     let mut bytes = Vec::new();
     let mut share: Option<SemaphorePermit<'static>> = None;
     while !body.is_end_stream() {
@@ -59,11 +60,50 @@ pub(super) async fn receive(mut body: Body, max_bytes: usize) -> Result<Received
         if bytes.is_empty() && body.is_end_stream() {
             return Ok(Received { bytes: chunk, _share: share });
         }
+        if total > SMALL_BYTES {
+            // Growing step by step would leave as much again behind in the allocator.
+            bytes.reserve_exact(declared.saturating_sub(bytes.len()));
+        }
         bytes.extend_from_slice(&chunk);
     }
     Ok(Received { bytes: bytes.into(), _share: share })
 }
 
+/// Whether every reader finds in this I-JSON what the schema check did, so that a large input
+/// needs no copy. A byte order mark, or an integer spelled `60.0`, `6e1` or `-0`, trips some.
+pub(super) fn needs_no_rewriting(mut json: &[u8]) -> bool {
+    let mut is_in_string = false;
+    loop {
+        json = match (is_in_string, json) {
+            (_, []) => return true,
+            (true, [b'\\', _, rest @ ..]) => rest,
+            (_, [b'"', rest @ ..]) => {
+                is_in_string = !is_in_string;
+                rest
+            }
+            (false, [0xEF, ..] | [b'-', b'0', ..] | [b'0'..=b'9', b'.' | b'e' | b'E', ..]) => {
+                return false;
+            }
+            (_, [_, rest @ ..]) => rest,
+        };
+    }
+}
+
 fn too_large(max_bytes: usize) -> Rejection {
     Rejection::new(ProblemCode::PayloadTooLarge, format!("The limit is {max_bytes} bytes."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::needs_no_rewriting;
+
+    #[test]
+    fn only_text_that_a_reader_could_take_otherwise_is_rewritten() {
+        for kept in [r#"{ "a": [60, -1, true] }"#, r#"{"v1.0":"6e1 \" -0 1.5"}"#] {
+            assert!(needs_no_rewriting(kept.as_bytes()), "{kept}");
+        }
+        for rewritten in [r#"{"a\\":60.0}"#, "[6e1]", "[6E1]", "[-0]", "\u{feff}{}"] {
+            assert!(!needs_no_rewriting(rewritten.as_bytes()), "{rewritten}");
+        }
+    }
 }

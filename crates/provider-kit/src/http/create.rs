@@ -123,7 +123,7 @@ async fn try_create(
 
 fn read_input(
     offer: &Offer,
-    text: &[u8],
+    text: &Bytes,
     keep: bool,
     effort: Effort,
 ) -> Result<Option<Input>, Rejection> {
@@ -136,14 +136,17 @@ fn read_input(
     })?;
     let Some(verdict) = effort.validate(&offer.input_check, &value) else { return Ok(None) };
     let verdict = verdict.and_then(|()| offer.handler.check(&value).map_err(|error| vec![error]));
-    let kept = keep.then(|| bind(offer, &value, text.len())).transpose()?;
+    let kept = keep.then(|| bind(offer, &value, text)).transpose()?;
     Ok(Some(Input { verdict, kept }))
 }
 
-fn bind(offer: &Offer, input: &Value, size: usize) -> Result<(Digest, Bytes), Rejection> {
+fn bind(offer: &Offer, input: &Value, sent: &Bytes) -> Result<(Digest, Bytes), Rejection> {
     let refuse = |error: &dyn std::error::Error| Rejection::invalid_request(error.to_string());
     let binding = binding_hash(&offer.terms.service, input).map_err(|error| refuse(&error))?;
-    let mut text = Vec::with_capacity(size);
+    if sent.len() > body::SMALL_BYTES && body::needs_no_rewriting(sent) {
+        return Ok((binding, sent.clone()));
+    }
+    let mut text = Vec::with_capacity(sent.len());
     serde_json::to_writer(&mut text, input).map_err(|error| refuse(&error))?;
     Ok((binding, text.into()))
 }
@@ -151,6 +154,10 @@ fn bind(offer: &Offer, input: &Value, size: usize) -> Result<(Digest, Bytes), Re
 /// Step 5, from the load as last seen. The claim asks the store (Q3).
 fn check_capacity(core: &Core, offer: &Offer) -> Result<(), Rejection> {
     core.health().map_err(Rejection::unavailable)?;
+    if let Some(wait) = offer.handler.unavailable_for() {
+        let detail = "The service is down for now. Nothing was charged.";
+        return Err(Rejection::new(ProblemCode::Unavailable, detail).retry_after(wait));
+    }
     let terms = &offer.terms;
     let must_start_in = (terms.charge == Charge::OnSuccess).then(|| terms.longest_wait());
     let load = *terms.pool.load.lock();

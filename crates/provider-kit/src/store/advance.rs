@@ -104,7 +104,7 @@ impl Shared {
 
     fn finish(&self, tx: &Transaction<'_>, job: &Record) -> Result<()> {
         let forget_work = if job.terms.stores_inputs {
-            "UPDATE job_work SET payment = NULL WHERE seq = ?1"
+            "UPDATE job_work SET payment = NULL, checkpoint = NULL WHERE seq = ?1"
         } else {
             "DELETE FROM job_work WHERE seq = ?1"
         };

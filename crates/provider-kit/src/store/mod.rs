@@ -4,6 +4,7 @@
 //! lock guards the job too.
 
 mod advance;
+mod checkpoints;
 mod claim;
 mod files;
 mod id_filter;
@@ -40,10 +41,12 @@ const MIGRATIONS: Migrations = Migrations {
     sqlite: &[
         include_str!("../../migrations/sqlite/1_jobs.sql"),
         include_str!("../../migrations/sqlite/2_vouchers.sql"),
+        include_str!("../../migrations/sqlite/3_checkpoints.sql"),
     ],
     postgres: &[
         include_str!("../../migrations/postgres/1_jobs.sql"),
         include_str!("../../migrations/postgres/2_vouchers.sql"),
+        include_str!("../../migrations/postgres/3_checkpoints.sql"),
     ],
 };
 
