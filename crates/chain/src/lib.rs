@@ -9,6 +9,7 @@
 //! | Read a buyer's payment | [`SignedPayment::decode`] |
 //! | Learn whether it was paid | [`find_payment`], [`find_payments`] |
 //! | Send a transaction of your own | [`TransactionBuilder`], [`operation`], [`submit`] |
+//! | Send USDC to a `G…`, `M…` or `C…` address exactly once | [`Payout`], [`conclude`] |
 //! | Sign with the key that `--source` names | [`Source`] |
 //! | Read or write Stellar 8004, or audit a receipt | [`registry`] |
 //!
@@ -43,9 +44,11 @@ mod account;
 mod clock;
 pub mod convert;
 mod fate;
+mod holdings;
 mod local;
 pub mod operation;
 mod payment;
+mod payout;
 pub mod registry;
 pub mod rpc;
 mod signer;
@@ -60,10 +63,15 @@ pub use stellar_xdr as xdr;
 pub use account::{Account, Trustline};
 pub use clock::{LedgerClock, LedgerTime};
 pub use fate::{PaymentFate, PaymentQuery, Settlement, Uncertainty, find_payment, find_payments};
+pub use holdings::{BASE_RESERVE, Holdings, bid, stroops, valid_until};
 pub use local::local_devnet;
 pub use payment::{
     Authorization, MAX_PAYMENT_BYTES, MakePaymentError, PaymentError, SignedPayment,
     check_transfer, make_payment, sign_payment,
+};
+pub use payout::{
+    Conclusion, HIGHEST_TRANSFER_FEE, InvalidReceiver, Payout, PayoutError, Receiver, RefundDoubt,
+    RefundQuery, Standing, conclude, refund_memo,
 };
 pub use rpc::{Rpc, RpcError, SimulationFailure};
 pub use signer::{EnvelopeSigner, InvalidSecretKey, Keypair, PaymentSigner, SignerError};

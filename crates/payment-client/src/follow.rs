@@ -52,7 +52,7 @@ impl PaymentClient {
         Ok(following.entry.job)
     }
 
-    async fn entry(&self, job: JobId) -> Result<Entry, PayError> {
+    pub(crate) async fn entry(&self, job: JobId) -> Result<Entry, PayError> {
         let entry = self.journal.entry(job).await?.ok_or(PayError::UnknownJob(job))?;
         match entry.job.terms.network {
             network if network == self.rpc.network() => Ok(entry),
@@ -168,7 +168,7 @@ impl<'a> Following<'a> {
         self.entry.signed_payment.is_some() && self.entry.job.payment != Payment::NotCharged
     }
 
-    async fn ask(&self, ask: Ask) -> Answer {
+    pub(crate) async fn ask(&self, ask: Ask) -> Answer {
         let Ok(request) = self.request(ask) else {
             return Answer::Refused { reason: "the job's URL or payment is not valid".to_owned() };
         };

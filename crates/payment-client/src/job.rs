@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 use stellar_agent_chain::{Authorization, Settlement, Uncertainty};
 use stellar_agent_protocol::{
-    Address, Amount, Charge, Charged, JobId, JobView, Network, PaymentReceipt, Timestamp,
+    Address, Amount, Charge, Charged, JobId, JobView, Network, PaymentReceipt, RefundReceipt,
+    Timestamp,
 };
 
 /// What a buyer approves. Nothing else is ever signed for.
@@ -54,6 +55,9 @@ pub struct Job {
     pub payment: Payment,
     /// How it ended at the provider, if it has.
     pub ending: Option<Ending>,
+    /// The transaction that gave its price back, once the chain has
+    /// [shown it](crate::PaymentClient::check_refund).
+    pub refund: Option<Settlement>,
 }
 
 /// The provider's claims about payment are left out: `payment` and `receipt` are the chain's.
@@ -69,6 +73,7 @@ impl Serialize for Job {
             payer: Address,
             payment: &'static str,
             receipt: Option<PaymentReceipt>,
+            refund: Option<Settlement>,
             ending: Option<&'static str>,
             refusal: Option<&'a str>,
             view: Option<JobView>,
@@ -80,6 +85,7 @@ impl Serialize for Job {
             payer: self.authorization.payer(),
             payment: self.payment.name(),
             receipt: self.receipt(),
+            refund: self.refund,
             ending: self.ending.as_ref().map(Ending::name),
             refusal: match &self.ending {
                 Some(Ending::Refused { reason }) => Some(reason),
@@ -154,14 +160,19 @@ impl Job {
         self.providers_view()?.output.as_deref()
     }
 
-    /// The provider's final view, with `charged` and `payment` as the chain shows them (J16).
+    /// The provider's final view, with `charged`, `payment` and `refund` as the chain shows them
+    /// (J16).
     pub fn view(&self) -> Option<JobView> {
         let (charged, payment) = match self.payment {
             Payment::Paid(_) => (Charged::Yes, self.receipt()),
             Payment::NotCharged => (Charged::No, None),
             Payment::Pending | Payment::Unknown(_) => (Charged::Unknown, None),
         };
-        Some(JobView { charged, payment, ..self.providers_view()?.clone() })
+        let refund = self.refund.map(|refund| RefundReceipt {
+            transaction: refund.transaction,
+            amount: self.terms.price,
+        });
+        Some(JobView { charged, payment, refund, ..self.providers_view()?.clone() })
     }
 
     /// The transfer that paid for the job, once the chain has shown it.

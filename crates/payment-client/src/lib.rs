@@ -60,6 +60,7 @@ mod owner;
 mod policy;
 mod progress;
 mod quote;
+mod refund;
 mod refusal;
 mod resource;
 mod search;
@@ -80,6 +81,7 @@ pub use owner::Owner;
 pub use policy::{Decision, Policy};
 pub use progress::Progress;
 pub use quote::{Approved, Offer, Quote};
+pub use refund::Refund;
 pub use refusal::Refusal;
 pub use resource::{
     Asked, Fetched, MAX_RESOURCE_BODY_BYTES, RequestPreview, ResourceError, resource_output,

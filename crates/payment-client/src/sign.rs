@@ -106,7 +106,7 @@ impl PaymentClient {
         let authorization = Authorization::new(transfer, &now, terms.max_timeout_seconds);
         let (created_at, payment) = (Timestamp::now(), Payment::Pending);
         let mut entry = Entry {
-            job: Job { id, created_at, terms, authorization, payment, ending: None },
+            job: Job { id, created_at, terms, authorization, payment, ending: None, refund: None },
             since_ledger: now.sequence,
             order: Order {
                 create_url: quote.create_url.clone(),

@@ -152,6 +152,11 @@ pub struct JobView {
     /// The provider's receipt, once the job is charged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub payment: Option<PaymentReceipt>,
+    /// The provider's claim to have given the price back. The standard has no such field, so it
+    /// is not in the schema, and one of another shape is ignored.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "own_refund")]
+    #[schemars(skip)]
+    pub refund: Option<RefundReceipt>,
     /// A queued job's place in line (Q5).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queue: Option<QueuePlace>,
@@ -193,4 +198,17 @@ pub struct PaymentReceipt {
     /// When the transfer settled.
     #[schemars(schema_with = "time_schema")]
     pub settled_at: Timestamp,
+}
+
+/// A provider's claim that a job's price was given back. Only the chain can confirm it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RefundReceipt {
+    /// The hash of the transaction that holds the transfer.
+    pub transaction: Digest,
+    /// What was given back, in base units.
+    pub amount: Amount,
+}
+
+fn own_refund<'de, D: Deserializer<'de>>(from: D) -> Result<Option<RefundReceipt>, D::Error> {
+    Ok(serde_json::from_value(Value::deserialize(from)?).ok())
 }

@@ -55,7 +55,9 @@ pub use amount::{Amount, AmountError};
 pub use digest::Digest;
 pub use finding::{Finding, Findings, Severity};
 pub use jiff::Timestamp;
-pub use job::{Charge, Charged, FailureCode, JobStatus, JobView, PaymentReceipt, QueuePlace};
+pub use job::{
+    Charge, Charged, FailureCode, JobStatus, JobView, PaymentReceipt, QueuePlace, RefundReceipt,
+};
 pub use job_key::{JobId, JobToken, TokenHash};
 pub use json::{JsonError, binding_hash};
 pub use manifest::{Manifest, Mode};
@@ -63,7 +65,7 @@ pub use network::Network;
 pub use problem::{InputError, Problem, ProblemCode};
 pub use schema::Schema;
 pub use verification::{Hashed, ValidationRequest, VerificationReceipt};
-pub use wire::{ParseError, printable};
+pub use wire::{ParseError, printable, spreadsheet_text};
 
 /// The `standard` field of every document of Provider Standard v1.
 pub const STANDARD: &str = "stellar-agent-services/provider@1";

@@ -4,13 +4,14 @@ use std::{fmt, sync::Arc};
 
 use serde::Serialize;
 use serde_json::Value;
+use stellar_agent_chain::{PaymentFate, PaymentQuery};
 use stellar_agent_database::{DatabaseError, Location, Transaction};
 use stellar_agent_protocol::{
     Address, Amount, Charge, Digest, FailureCode, JobId, JobStatus, Problem, Timestamp,
 };
 
 use crate::{
-    state::{Event, Record, Tender},
+    state::{Event, Record, Tender, Witness},
     store::Store,
 };
 
@@ -95,6 +96,9 @@ pub struct Sale {
     pub context: Value,
     /// The handler's [note](crate::Job::set_note).
     pub note: Option<Value>,
+    /// How to find an x402 payment on the chain.
+    #[serde(skip)]
+    pub query: Option<PaymentQuery>,
 }
 
 impl Sale {
@@ -125,6 +129,13 @@ impl Sale {
             settled_at: job.receipt.map(|receipt| receipt.settled_at),
             context: job.terms.context.clone(),
             note,
+            query: match job.tender {
+                Tender::X402 { authorization, since_ledger } => {
+                    let hint = job.receipt.map(|receipt| receipt.transaction);
+                    Some(PaymentQuery { authorization, since_ledger, hint })
+                }
+                Tender::Account(_) => None,
+            },
         }
     }
 }
@@ -167,6 +178,27 @@ impl Books {
     /// from 0, since an old sale can come to be owed one.
     pub async fn refunds_owed(&self, after: i64, limit: u32) -> Result<Vec<Sale>, DatabaseError> {
         self.0.sales(after, limit, true).await
+    }
+
+    /// One job's sale, without its note.
+    pub async fn sale(&self, job_id: JobId) -> Result<Option<Sale>, DatabaseError> {
+        Ok(self.0.find(job_id).await?.map(|job| Sale::of(&job, None)))
+    }
+
+    /// The id of the network that the store serves, once an engine has run on it.
+    pub async fn network(&self) -> Result<Option<String>, DatabaseError> {
+        self.0.network().await
+    }
+
+    /// Records what the chain says of a sale's [payment](Sale::query), as an engine would, and
+    /// returns whether that decided it. Books that were [opened](Self::open) alone call no
+    /// [`Bookkeeper`].
+    pub async fn decide(&self, job_id: JobId, fate: &PaymentFate) -> Result<bool, DatabaseError> {
+        let Some(job) = self.0.find(job_id).await? else { return Ok(false) };
+        let witness = Witness::Settler { attempt: job.attempt };
+        let event = job.open_payment().and_then(|(_, since)| Event::of(fate, since, witness));
+        let Some(event) = event else { return Ok(false) };
+        Ok(self.0.advance(&job, event.into()).await?.applied)
     }
 
     /// Records that `transaction` refunded a job. Returns false if no refund was owed for it.

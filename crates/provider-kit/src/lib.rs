@@ -32,6 +32,7 @@ mod listing;
 mod offload;
 mod provider;
 mod rate_limit;
+mod refunds;
 mod service;
 mod settings;
 mod state;
@@ -60,6 +61,7 @@ pub use crate::{
     listing::Listing,
     provider::Provider,
     rate_limit::RateLimit,
+    refunds::PendingRefund,
     service::Service,
     settings::Settings,
 };

@@ -155,6 +155,8 @@ pub(crate) enum Event {
     VoucherGone,
     HolderIs(Holder),
     Refunded(Digest),
+    /// A refund that was owed when it was signed. Its buyer may have got the token since.
+    RefundLanded(Digest),
 }
 
 /// Who saw a transfer.
@@ -251,6 +253,7 @@ impl Record {
                 (next.holder, next.vouched_by) = (holder, None);
             }
             (_, Event::Refunded(refund)) if self.is_refund_owed() => next.refund = Some(refund),
+            (_, Event::RefundLanded(refund)) if self.refund.is_none() => next.refund = Some(refund),
             _ => return None,
         }
         // Also true of a job that was stored before claims named a voucher.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::value::RawValue;
 use stellar_agent_protocol::{
-    Charged, JobStatus, JobView, PaymentReceipt, Problem, QueuePlace, Timestamp,
+    Charged, JobStatus, JobView, PaymentReceipt, Problem, QueuePlace, RefundReceipt, Timestamp,
 };
 
 use crate::{
@@ -45,6 +45,9 @@ pub(crate) fn job_view(
             ..Problem::job_failure(failure.code)
         }),
         payment: receipt(job).filter(|_| charged == Charged::Yes),
+        refund: job
+            .refund
+            .map(|transaction| RefundReceipt { transaction, amount: job.terms.price }),
         queue: place.map(|(position, wait)| QueuePlace {
             position: position.into(),
             estimated_start_at: time::later(now, Duration::from_millis(wait.as_millis() as u64)),

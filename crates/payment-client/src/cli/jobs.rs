@@ -1,10 +1,14 @@
 //! `jobs`: listing and exporting the journal.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
 use clap::Args;
-use stellar_agent_payment_client::{Job, Journal, Payment};
-use stellar_agent_protocol::printable;
-use stellar_agent_transport::cli::UsageError;
+use futures_util::{StreamExt, stream};
+use stellar_agent_payment_client::{Job, Journal, Payment, Refund, Wallet};
+use stellar_agent_protocol::{Timestamp, spreadsheet_text};
+use stellar_agent_transport::{Causes, cli::UsageError};
+use tokio::time::timeout;
 
 use super::output::{self, JsonList, log, one_line, print, table, usdc, write_stdout};
 use super::{Session, outcome};
@@ -13,8 +17,11 @@ use super::{Session, outcome};
 const LISTED: usize = 20;
 /// Jobs in memory at once. Each comes with its output, which may be megabytes.
 const PAGE: u32 = 16;
+/// Refunds checked at once, and how long a listing waits for all of them.
+const REFUND_CHECKS: usize = 8;
+const REFUND_WAIT: Duration = Duration::from_secs(15);
 
-const COLUMNS: [&str; 14] = [
+const COLUMNS: [&str; 16] = [
     "job_id",
     "created_at",
     "provider",
@@ -29,6 +36,8 @@ const COLUMNS: [&str; 14] = [
     "payee",
     "transaction",
     "settled_at",
+    "refunded_usdc",
+    "refund_transaction",
 ];
 
 const EXAMPLES: &str = "\
@@ -38,6 +47,8 @@ Examples:
   stellar-pay jobs --csv > jobs.csv
   stellar-pay jobs --json > journal.json
 
+For a paid job that failed, the provider is asked whether it sent a refund, and the chain
+confirms it.
 No form holds a job's token or its signed payment.";
 
 /// List your jobs, newest first, or export them
@@ -53,17 +64,61 @@ pub struct Jobs {
     /// Print CSV, for a spreadsheet
     #[arg(long)]
     csv: bool,
+    /// Do not ask providers whether they have refunded failed jobs
+    #[arg(long)]
+    offline: bool,
 }
 
 impl Jobs {
     pub async fn run(self, session: &Session) -> Result<()> {
+        if self.csv && session.json {
+            return Err(UsageError::new("give --csv or --json, not both").into());
+        }
         let wallet = session.wallet().await?;
+        if !self.offline
+            && let Err(error) = self.check_refunds(session, &wallet).await
+        {
+            log(format!("Refunds were not checked: {error:#}"));
+        }
         output::until_reader_leaves(match (self.csv, session.json) {
-            (true, true) => Err(UsageError::new("give --csv or --json, not both").into()),
-            (true, false) => self.export_csv(wallet.journal()).await,
+            (true, _) => self.export_csv(wallet.journal()).await,
             (false, true) => self.export_json(wallet.journal()).await,
             (false, false) => self.list(wallet.journal()).await,
         })
+    }
+
+    async fn check_refunds(&self, session: &Session, wallet: &Wallet) -> Result<()> {
+        let (mut awaiting, now) = (Vec::new(), Timestamp::now());
+        let shown = if self.csv || session.json { usize::MAX } else { LISTED };
+        let collect = |jobs: &[Job]| {
+            let failed = jobs.iter().filter(|job| job.awaits_refund(now));
+            awaiting.extend(failed.map(|job| (job.id, job.terms.network)));
+            Ok(())
+        };
+        self.pages(wallet.journal(), shown, collect).await?;
+        if awaiting.is_empty() {
+            return Ok(());
+        }
+        let client = &session.client(wallet).await?;
+        awaiting.retain(|(_, network)| *network == client.rpc().network());
+        let checks = stream::iter(awaiting).for_each_concurrent(REFUND_CHECKS, async |(id, _)| {
+            let remark = match client.check_refund(id).await {
+                Ok(Refund::Unasked) => "its provider could not be asked about a refund".to_owned(),
+                Ok(Refund::Doubted(hash, doubt)) => {
+                    format!("its provider names the refund {hash}, but {doubt}")
+                }
+                Ok(Refund::Reused(hash)) => {
+                    format!("its provider names the refund {hash}, which was another job's")
+                }
+                Ok(Refund::OtherNode(hash)) => {
+                    format!("the refund {hash} is recorded once this runs on the wallet's own node")
+                }
+                Ok(_) => return,
+                Err(error) => format!("its refund was not checked: {}", Causes(&error)),
+            };
+            log(format!("Job {id}: {remark}."));
+        });
+        timeout(REFUND_WAIT, checks).await.context("some providers are too slow")
     }
 
     async fn export_csv(&self, journal: &Journal) -> Result<()> {
@@ -121,7 +176,7 @@ fn row(job: &Job) -> [String; 7] {
         job.created_at.strftime("%F %R").to_string(),
         outcome::state(job).to_owned(),
         usdc(job.terms.price),
-        job.payment.name().replace('_', " "),
+        job.refund.map_or(job.payment.name(), |_| "refunded").replace('_', " "),
         one_line(&job.terms.service, 30),
         output::host(&job.terms.manifest_url),
     ]
@@ -137,9 +192,9 @@ fn record(job: &Job) -> [String; COLUMNS.len()] {
     [
         job.id.to_string(),
         format!("{:.0}", job.created_at),
-        text_cell(&terms.provider),
-        text_cell(&terms.manifest_url),
-        text_cell(&terms.service),
+        spreadsheet_text(&terms.provider),
+        spreadsheet_text(&terms.manifest_url),
+        spreadsheet_text(&terms.service),
         outcome::state(job).to_owned(),
         job.payment.name().to_owned(),
         terms.price.usdc().to_string(),
@@ -149,18 +204,9 @@ fn record(job: &Job) -> [String; COLUMNS.len()] {
         terms.pay_to.to_string(),
         receipt.map(|receipt| receipt.transaction.to_string()).unwrap_or_default(),
         receipt.map(|receipt| receipt.settled_at.to_string()).unwrap_or_default(),
+        job.refund.map(|_| terms.price.usdc().to_string()).unwrap_or_default(),
+        job.refund.map(|refund| refund.transaction.to_string()).unwrap_or_default(),
     ]
-}
-
-/// A stranger's text, marked as text wherever a spreadsheet could start a formula. In much of
-/// Europe that is after each `;` too, whatever the quotes say.
-fn text_cell(text: &str) -> String {
-    let mark = |part: &str| {
-        let start = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
-        let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-        format!("{}{part}", if is_formula { "'" } else { "" })
-    };
-    printable(text).split(';').map(mark).collect::<Vec<_>>().join(";")
 }
 
 fn write_csv(records: impl IntoIterator<Item = [String; COLUMNS.len()]>) -> Result<()> {
@@ -168,21 +214,4 @@ fn write_csv(records: impl IntoIterator<Item = [String; COLUMNS.len()]>) -> Resu
     records.into_iter().try_for_each(|record| csv.write_record(record))?;
     let bytes = csv.into_inner()?;
     write_stdout(|out| out.write_all(&bytes))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_cell_starts_a_formula() {
-        for (text, cell) in [
-            ("A-1 tools; tested", "A-1 tools; tested"),
-            (" =1+1", "' =1+1"),
-            ("\t@SUM(A1)", r"\t@SUM(A1)"),
-            ("a;\"-2;+3", "a;'\"-2;'+3"),
-        ] {
-            assert_eq!(text_cell(text), cell);
-        }
-    }
 }

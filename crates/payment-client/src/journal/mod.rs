@@ -22,8 +22,8 @@ use crate::{Ending, Job, Payment, budget};
 /// to 40 MB. This is about twenty jobs.
 const MAX_LOG_BYTES: u64 = 1 << 20;
 
-const JOB_COLUMNS: &str =
-    "id, created_at_ms, terms, authorization, payment, settlement, ending, ending_detail";
+const JOB_COLUMNS: &str = "id, created_at_ms, terms, authorization, payment, settlement, ending, ending_detail, \
+     (SELECT landed FROM refunds WHERE refunds.job = purchases.id)";
 
 /// A SQLite file of every job, with what it takes to recover each. Any number of clients and
 /// processes can share one.
@@ -123,9 +123,9 @@ impl Journal {
         let read_entry = |row: &Row<'_>| {
             Ok(Entry {
                 job: read_job(row)?,
-                since_ledger: row.get(8)?,
-                signed_payment: row.get(9)?,
-                order: from_json(row.get(10)?)?,
+                since_ledger: row.get(9)?,
+                signed_payment: row.get(10)?,
+                order: from_json(row.get(11)?)?,
             })
         };
         self.database.read(move |tx| tx.one(&sql, params![&id.to_string()], read_entry)).await
@@ -161,6 +161,22 @@ impl Journal {
             Ok(true)
         };
         self.database.write(close).await
+    }
+
+    /// Gives `false`, and changes nothing, if that transaction refunded another job.
+    pub(crate) async fn record_refund(
+        &self,
+        id: JobId,
+        refund: Settlement,
+    ) -> Result<bool, DatabaseError> {
+        let record = move |tx: &Transaction<'_>| {
+            let id = id.to_string();
+            let sql = "INSERT INTO refunds VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+            tx.execute(sql, params![&id, &refund.transaction.0, &to_json(&refund)])?;
+            let sql = "SELECT 1 FROM refunds WHERE job = ?1";
+            Ok(tx.one(sql, params![&id], |_| Ok(()))?.is_some())
+        };
+        self.database.write(record).await
     }
 
     /// Records how a job ended, and returns the ending that stands. The first stands, except that
@@ -248,6 +264,7 @@ fn read_job(row: &Row<'_>) -> Result<Job, DatabaseError> {
             _ => Payment::Pending,
         },
         ending: read_ending(row, 6)?,
+        refund: row.get::<Option<&str>>(8)?.map(from_json).transpose()?,
     })
 }
 

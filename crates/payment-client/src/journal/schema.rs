@@ -3,7 +3,7 @@
 use stellar_agent_database::Migrations;
 
 pub(super) const MIGRATIONS: Migrations =
-    Migrations { component: "journal", sqlite: &[PURCHASES, WALLET], postgres: &[] };
+    Migrations { component: "journal", sqlite: &[PURCHASES, WALLET, REFUNDS], postgres: &[] };
 
 /// The large and the secret columns come last, so that listing jobs does not read past them.
 const PURCHASES: &str = "
@@ -97,4 +97,13 @@ const WALLET: &str = "
         terms TEXT NOT NULL,
         input TEXT NOT NULL
     ) STRICT;
+";
+
+/// One transaction refunds one job.
+const REFUNDS: &str = "
+    CREATE TABLE refunds (
+        job TEXT PRIMARY KEY,
+        hash BLOB NOT NULL UNIQUE,
+        landed TEXT NOT NULL
+    ) STRICT, WITHOUT ROWID;
 ";

@@ -72,6 +72,7 @@ fn finished(
         output,
         error,
         payment: None,
+        refund: None,
         queue: None,
         job_token: None,
     }))

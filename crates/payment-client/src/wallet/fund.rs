@@ -13,8 +13,8 @@ use stellar_agent_transport::{Bytes, HttpError, Limits};
 use tokio::time::timeout;
 use url::Url;
 
-use super::holdings::{BASE_RESERVE, Holdings, bid, stroops, valid_until};
 use crate::PaymentClient;
+use stellar_agent_chain::{BASE_RESERVE, Holdings, bid, stroops, valid_until};
 
 /// Friendbot answers once its transaction is in a ledger, and quotes that transaction.
 const FRIENDBOT: Limits = Limits { deadline: Duration::from_secs(60), max_body: 256 * 1024 };

@@ -1,7 +1,6 @@
 //! A folder with a buyer's journal, policy and key, which any number of processes share.
 
 mod fund;
-mod holdings;
 mod keys;
 mod send;
 mod settings;
@@ -16,7 +15,6 @@ use stellar_agent_protocol::Timestamp;
 use stellar_agent_protocol::verification::Level;
 
 pub use self::fund::{FundError, FundStep, Funding};
-pub use self::holdings::Holdings;
 pub use self::keys::{ImportError, KeyError, KeyStore, Keychain, Keys, WalletSigner, parse_secret};
 pub use self::send::{
     Asset, InvalidReceiver, Memo, Receiver, SendError, SendOrder, SendPlan, Sender, Sent,
@@ -25,6 +23,7 @@ pub use self::settings::Config;
 pub(crate) use self::settings::{Node, Settings};
 use crate::journal::to_json;
 use crate::{Budget, Journal, Owner, PaymentClient, Policy, WalletError};
+pub use stellar_agent_chain::Holdings;
 
 /// A buyer's journal, policy and key. Clones share their connections.
 ///

@@ -62,7 +62,7 @@ impl Store {
 }
 
 impl Shared {
-    fn advance(
+    pub(super) fn advance(
         &self,
         tx: &Transaction<'_>,
         seq: i64,

@@ -9,6 +9,7 @@ mod claim;
 mod files;
 mod id_filter;
 mod queries;
+mod refunds;
 mod rows;
 mod tallies;
 mod upkeep;
@@ -42,11 +43,13 @@ const MIGRATIONS: Migrations = Migrations {
         include_str!("../../migrations/sqlite/1_jobs.sql"),
         include_str!("../../migrations/sqlite/2_vouchers.sql"),
         include_str!("../../migrations/sqlite/3_checkpoints.sql"),
+        include_str!("../../migrations/sqlite/4_refunds.sql"),
     ],
     postgres: &[
         include_str!("../../migrations/postgres/1_jobs.sql"),
         include_str!("../../migrations/postgres/2_vouchers.sql"),
         include_str!("../../migrations/postgres/3_checkpoints.sql"),
+        include_str!("../../migrations/postgres/4_refunds.sql"),
     ],
 };
 

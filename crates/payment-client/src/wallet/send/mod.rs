@@ -5,14 +5,14 @@ mod order;
 mod outbox;
 mod plan;
 
-use stellar_agent_chain::{EnvelopeSigner, Outcome, Settlement, resubmit};
+use stellar_agent_chain::{Conclusion, EnvelopeSigner, Settlement, conclude, valid_until};
+pub use stellar_agent_chain::{InvalidReceiver, Receiver};
 use stellar_agent_protocol::AccountId;
 
 pub use self::error::SendError;
-pub use self::order::{Asset, InvalidReceiver, Memo, Receiver, SendOrder};
+pub use self::order::{Asset, Memo, SendOrder};
 use self::outbox::{End, Outbox, Pending};
 pub use self::plan::SendPlan;
-use super::holdings::valid_until;
 use crate::{Owner, PaymentClient, Wallet};
 
 /// Sends from one account, one transfer at a time.
@@ -98,30 +98,12 @@ impl Sender {
     async fn follow(&self, pending: Pending) -> Result<Sent, SendError> {
         let Pending { order, transaction, since_ledger } = pending;
         let (clock, hash) = (self.client.clock().await?, transaction.hash());
-        // Once stored, another process may send it too, so not even a first refusal is final.
-        let (end, result) = match resubmit(clock, &transaction, since_ledger).await {
-            Outcome::Landed { settlement, .. } => (End::Sent, Ok(Sent { order, settlement })),
-            Outcome::Failed { reason, .. } | Outcome::Rejected(reason) => {
-                (End::NotSent, Err(SendError::Refused(reason)))
-            }
-            Outcome::NeverLands => (End::NotSent, Err(SendError::Expired)),
-            Outcome::Unknown => {
-                let rpc = &self.client.rpc;
-                let (history, account) = tokio::try_join!(rpc.history(), rpc.account(self.from))
-                    .or(Err(SendError::Unknown(hash)))?;
-                let is_over = history.latest_ledger_close_time > transaction.valid_until();
-                let is_unused = account.is_some_and(|account| {
-                    account.latest_ledger >= history.latest_ledger
-                        && account.sequence < transaction.sequence()
-                });
-                if is_over && is_unused {
-                    (End::NotSent, Err(SendError::Expired))
-                } else if is_over && history.oldest_ledger > since_ledger.saturating_add(1) {
-                    (End::Forgotten, Err(SendError::Forgotten(hash)))
-                } else {
-                    return Err(SendError::Unknown(hash));
-                }
-            }
+        let (end, result) = match conclude(clock, &transaction, since_ledger).await {
+            Conclusion::Sent(settlement) => (End::Sent, Ok(Sent { order, settlement })),
+            Conclusion::Refused(reason) => (End::NotSent, Err(SendError::Refused(reason))),
+            Conclusion::Expired => (End::NotSent, Err(SendError::Expired)),
+            Conclusion::Forgotten => (End::Forgotten, Err(SendError::Forgotten(hash))),
+            Conclusion::Unknown => return Err(SendError::Unknown(hash)),
         };
         // The send stays pending, so nothing else is signed until the owner's node has been asked.
         if self.client.doubts_its_node().await? {

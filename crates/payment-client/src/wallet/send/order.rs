@@ -1,13 +1,10 @@
 //! What to send, and to whom.
 
 use std::fmt;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use serde_with::{DeserializeFromStr, SerializeDisplay};
-use stellar_agent_chain::convert::underlying_account;
-use stellar_agent_chain::xdr;
-use stellar_agent_protocol::{Address, Amount};
+use stellar_agent_chain::{Receiver, xdr};
+use stellar_agent_protocol::Amount;
 
 use super::SendError;
 
@@ -45,34 +42,6 @@ pub enum Memo {
     Id(#[serde(with = "serde_with::As::<serde_with::DisplayFromStr>")] u64),
 }
 
-/// A `G…` account, an `M…` account with its customer number, or a `C…` contract.
-#[derive(Debug, Clone, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
-pub enum Receiver {
-    /// `G…` or `M…`.
-    Account(xdr::MuxedAccount),
-    /// `C…`.
-    Contract([u8; 32]),
-}
-
-/// The text is not an address. It is not repeated here, since it may be a secret key.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("the receiver must be a G…, M… or C… address with a correct checksum")]
-pub struct InvalidReceiver;
-
-impl Receiver {
-    /// Whose balance grows.
-    pub fn holder(&self) -> Address {
-        match self {
-            Self::Account(account) => underlying_account(account).into(),
-            Self::Contract(id) => Address::Contract(*id),
-        }
-    }
-
-    pub(super) fn is_muxed(&self) -> bool {
-        matches!(self, Self::Account(xdr::MuxedAccount::MuxedEd25519(_)))
-    }
-}
-
 impl Memo {
     pub(super) fn to_xdr(&self) -> Result<xdr::Memo, SendError> {
         match self {
@@ -80,26 +49,6 @@ impl Memo {
             Self::Text(text) => {
                 text.as_bytes().try_into().map(xdr::Memo::Text).or(Err(SendError::LongMemo))
             }
-        }
-    }
-}
-
-impl FromStr for Receiver {
-    type Err = InvalidReceiver;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.trim().parse() {
-            Ok(Address::Contract(id)) => Ok(Self::Contract(id)),
-            _ => text.trim().parse().map(Self::Account).or(Err(InvalidReceiver)),
-        }
-    }
-}
-
-impl fmt::Display for Receiver {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Account(account) => account.fmt(f),
-            Self::Contract(_) => self.holder().fmt(f),
         }
     }
 }

@@ -1,18 +1,13 @@
 //! Checking an order against the chain, with nothing signed.
 
-use stellar_agent_chain::convert::{account_id, asset_contract, sc_address, usdc_asset};
+use stellar_agent_chain::convert::usdc_asset;
 use stellar_agent_chain::{
-    Rpc, RpcError, TransactionBuilder, TransactionError, Transfer, Trustline, operation, xdr,
+    BASE_RESERVE, HIGHEST_TRANSFER_FEE, Holdings, Rpc, Standing, TransactionBuilder, bid,
+    operation, stroops, xdr,
 };
 use stellar_agent_protocol::{AccountId, Address, Amount, Network, Timestamp};
 
 use super::{Asset, Receiver, SendError, SendOrder};
-use crate::wallet::holdings::{BASE_RESERVE, Holdings, bid, stroops};
-
-/// The account data by which an exchange asks for a memo (SEP-29).
-const MEMO_REQUIRED: &str = "config.memo_required";
-/// 1 XLM, many times the rent of a contract's first balance. The node names that part of the fee.
-const HIGHEST_FEE: Amount = Amount::from_units(10_000_000);
 
 /// An order that the chain would accept now. Show it, then [send](super::Sender::send) it.
 #[derive(Debug, Clone)]
@@ -22,14 +17,6 @@ pub struct SendPlan {
     pub(super) again: bool,
     bid: u32,
     draft: xdr::Transaction,
-}
-
-/// What the chain says of the receiver.
-#[derive(Clone, Copy)]
-struct Standing {
-    exists: bool,
-    requires_memo: bool,
-    trustline: Option<Trustline>,
 }
 
 impl SendPlan {
@@ -57,7 +44,7 @@ impl SendPlan {
         let is_contract = matches!(order.to, Receiver::Contract(_));
         let (holdings, standing, bid) = tokio::try_join!(
             Holdings::of(rpc, from),
-            standing(rpc, order.to.holder()),
+            order.to.standing(rpc),
             bid(rpc, is_contract)
         )?;
         let holdings = holdings.ok_or(SendError::Unfunded(from))?;
@@ -73,32 +60,15 @@ impl SendPlan {
             Asset::Usdc => usdc_asset(rpc.network()),
             Asset::Xlm => xdr::Asset::Native,
         };
-        let builder = match (&order.to, order.to.holder()) {
-            (_, Address::Account(key)) if !standing.exists => {
-                builder.operation(operation::create_account(AccountId(key), units))
+        let builder = builder.operation(match order.to.holder() {
+            Address::Account(key) if !standing.exists => {
+                operation::create_account(AccountId(key), units)
             }
-            (Receiver::Account(to), _) => {
-                let payment = xdr::PaymentOp { destination: to.clone(), asset, amount: units };
-                let body = xdr::OperationBody::Payment(payment);
-                builder.operation(xdr::Operation { source_account: None, body })
-            }
-            (Receiver::Contract(_), to) => {
-                let asset = asset_contract(rpc.network(), asset);
-                let call = Transfer { asset, from: from.into(), to, amount: order.amount }.call();
-                // Left to the simulation, the node would choose what the signature allows.
-                let only_this = xdr::SorobanAuthorizationEntry {
-                    credentials: xdr::SorobanCredentials::SourceAccount,
-                    root_invocation: xdr::SorobanAuthorizedInvocation {
-                        function: xdr::SorobanAuthorizedFunction::ContractFn(call.clone()),
-                        sub_invocations: xdr::VecM::default(),
-                    },
-                };
-                let auth = vec![only_this].try_into().map_err(TransactionError::Envelope)?;
-                builder.operation(operation::invoke_contract(call, auth)).simulate(rpc).await?
-            }
-        };
+            _ => order.to.payment(rpc.network(), from, asset, units),
+        });
+        let builder = if is_contract { builder.simulate(rpc).await? } else { builder };
         let plan = Self { order, from, again, bid, draft: builder.build()? };
-        if plan.max_fee() > HIGHEST_FEE {
+        if plan.max_fee() > HIGHEST_TRANSFER_FEE {
             return Err(SendError::HighFee(plan.max_fee()));
         }
         check_funds(&plan.order, &holdings, plan.max_fee())?;
@@ -118,38 +88,13 @@ impl SendPlan {
     }
 }
 
-async fn standing(rpc: &Rpc, holder: Address) -> Result<Standing, RpcError> {
-    let key = match holder.account() {
-        Some(account) => xdr::LedgerKey::Data(xdr::LedgerKeyData {
-            account_id: account_id(account),
-            data_name: xdr::String64(MEMO_REQUIRED.try_into().expect("it is under 64 bytes")),
-        }),
-        None => xdr::LedgerKey::ContractData(xdr::LedgerKeyContractData {
-            contract: sc_address(holder),
-            key: xdr::ScVal::LedgerKeyContractInstance,
-            durability: xdr::ContractDataDurability::Persistent,
-        }),
-    };
-    let entries = rpc.get_ledger_entries(std::slice::from_ref(&key)).await?;
-    let entry = entries.get(&key).map(|entry| &entry.data);
-    let Some(account) = holder.account() else {
-        return Ok(Standing { exists: entry.is_some(), requires_memo: false, trustline: None });
-    };
-    let requires_memo =
-        matches!(entry, Some(xdr::LedgerEntryData::Data(it)) if it.data_value.as_slice() == b"1");
-    let trustline = rpc.trustline(account).await?;
-    let exists = trustline != Trustline::NoAccount;
-    Ok(Standing { exists, requires_memo, trustline: Some(trustline) })
-}
-
 fn check_order(order: &SendOrder, from: AccountId, network: Network) -> Result<(), SendError> {
     let to = order.to.holder();
-    let xlm = asset_contract(network, xdr::Asset::Native);
     if order.amount == Amount::ZERO {
         Err(SendError::Nothing)
     } else if to == from.into() {
         Err(SendError::ToItself)
-    } else if [network.usdc(), network.usdc_issuer().into(), xlm].contains(&to) {
+    } else if order.to.is_asset(network) {
         Err(SendError::ToAsset(to))
     } else if order.memo.is_some() && to.account().is_none() {
         Err(SendError::MemoToContract)
@@ -168,17 +113,8 @@ fn check_receiver(order: &SendOrder, standing: Standing) -> Result<(), SendError
     if standing.requires_memo && order.memo.is_none() && !is_muxed {
         return Err(SendError::MemoRequired);
     }
-    let obstacle = match standing.trustline.filter(|_| order.asset == Asset::Usdc) {
-        Some(Trustline::Missing) => "its owner must add a USDC trustline first",
-        Some(Trustline::Frozen) => "the issuer has frozen its trustline",
-        Some(Trustline::Ready { balance, limit })
-            if limit.saturating_sub(balance) < order.amount =>
-        {
-            "its owner must raise the limit of its trustline first"
-        }
-        _ => return Ok(()),
-    };
-    Err(SendError::CannotReceive(to, obstacle))
+    let obstacle = standing.usdc_obstacle(order.amount).filter(|_| order.asset == Asset::Usdc);
+    obstacle.map_or(Ok(()), |obstacle| Err(SendError::CannotReceive(to, obstacle)))
 }
 
 /// Gives the amount as operations write it.
@@ -191,6 +127,8 @@ fn check_funds(order: &SendOrder, holdings: &Holdings, fee: Amount) -> Result<i6
 
 #[cfg(test)]
 mod tests {
+    use stellar_agent_chain::Trustline;
+
     use super::super::Memo;
     use super::*;
 

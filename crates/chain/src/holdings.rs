@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use stellar_agent_chain::convert::account_id;
-use stellar_agent_chain::{BASE_FEE, Rpc, RpcError, Trustline, xdr};
 use stellar_agent_protocol::{AccountId, Amount, Timestamp};
 
+use crate::convert::account_id;
+use crate::{BASE_FEE, Rpc, RpcError, Trustline, xdr};
+
 /// The XLM that an account must keep for each ledger entry, in stroops. It counts as two itself.
-pub(super) const BASE_RESERVE: i64 = 5_000_000;
+pub const BASE_RESERVE: i64 = 5_000_000;
 /// 0.01 XLM. Above that, waiting for a quieter ledger is the better deal.
 const HIGHEST_BID: u64 = 100_000;
 /// Long enough for a busy network, and short enough to wait out.
@@ -22,8 +23,10 @@ pub struct Holdings {
     pub spendable_xlm: Amount,
     /// Its USDC, if it can hold any.
     pub trustline: Trustline,
-    pub(super) next_sequence: i64,
-    pub(super) ledger: u32,
+    /// The sequence number that its next transaction must have.
+    pub next_sequence: i64,
+    /// The ledger that this was read at.
+    pub ledger: u32,
 }
 
 impl Holdings {
@@ -67,18 +70,19 @@ fn locked(account: &xdr::AccountEntry) -> i64 {
     (entries * BASE_RESERVE).saturating_add(on_offer)
 }
 
-pub(super) fn stroops(count: i64) -> Amount {
+/// A classic amount. A negative one is zero.
+pub fn stroops(count: i64) -> Amount {
     Amount::from_units(count.try_into().unwrap_or(0))
 }
 
 /// An inclusion fee well above what recent ledgers took. The network charges only what it must.
-pub(super) async fn bid(rpc: &Rpc, is_contract_call: bool) -> Result<u32, RpcError> {
+pub async fn bid(rpc: &Rpc, is_contract_call: bool) -> Result<u32, RpcError> {
     let stats = rpc.get_fee_stats().await?;
     let recent = if is_contract_call { stats.soroban_inclusion_fee } else { stats.inclusion_fee };
     Ok(recent.p90.saturating_mul(2).clamp(BASE_FEE.into(), HIGHEST_BID) as u32)
 }
 
 /// The time bound for a transaction signed now, if the latest ledger closed at `chain_time`.
-pub(super) fn valid_until(chain_time: Timestamp) -> Timestamp {
+pub fn valid_until(chain_time: Timestamp) -> Timestamp {
     Timestamp::now().max(chain_time).checked_add(TRANSACTION_LIFETIME).unwrap_or(Timestamp::MAX)
 }

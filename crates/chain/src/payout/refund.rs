@@ -1,0 +1,102 @@
+//! Whether a transaction gave a job's price back.
+
+use stellar_agent_protocol::{Digest, JobId, Network, Timestamp};
+
+use crate::convert::{asset_contract, underlying_account};
+use crate::rpc::TransactionRecord;
+use crate::xdr::{self, TransactionEnvelope};
+use crate::{Rpc, RpcError, Settlement, Transfer, stroops};
+
+/// The memo that ties a refund to its job, without making the job's id public.
+pub fn refund_memo(job: JobId) -> xdr::Memo {
+    xdr::Memo::Hash(xdr::Hash(Digest::of(format!("refund:{job}")).0))
+}
+
+/// A payment whose refund is looked for.
+#[derive(Debug, Clone, Copy)]
+pub struct RefundQuery {
+    /// The job.
+    pub job: JobId,
+    /// What was paid for it.
+    pub payment: Transfer,
+    /// When.
+    pub paid_at: Timestamp,
+}
+
+/// Why a transaction does not count as a job's refund.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum RefundDoubt {
+    /// The node does not have it.
+    #[error("the RPC node does not have that transaction; it may be too old, or never have landed")]
+    NotFound,
+    /// It is something else.
+    #[error("that transaction does not return this job's price to its payer")]
+    NotThisRefund,
+}
+
+impl RefundQuery {
+    /// Checks that `transaction` sent the payer the whole price, after the payment. It must carry
+    /// the job's [memo](refund_memo), or else come from the payee and carry no other hash memo.
+    /// Without the memo it could be claimed for two jobs, so record which it was taken for.
+    pub async fn confirm(
+        &self,
+        rpc: &Rpc,
+        transaction: Digest,
+    ) -> Result<Result<Settlement, RefundDoubt>, RpcError> {
+        Ok(match rpc.get_transaction(transaction).await?.found {
+            Some(record) => self.shown_by(&record, rpc.network()).ok_or(RefundDoubt::NotThisRefund),
+            None => Err(RefundDoubt::NotFound),
+        })
+    }
+
+    fn shown_by(&self, record: &TransactionRecord, network: Network) -> Option<Settlement> {
+        if !record.succeeded || record.closed_at < self.paid_at {
+            return None;
+        }
+        let envelope = record.envelope.decode().ok()?;
+        let tx = match &envelope {
+            TransactionEnvelope::Tx(inner) => &inner.tx,
+            TransactionEnvelope::TxFeeBump(bump) => {
+                let xdr::FeeBumpTransactionInnerTx::Tx(inner) = &bump.tx.inner_tx;
+                &inner.tx
+            }
+            TransactionEnvelope::TxV0(_) => return None,
+        };
+        let Transfer { asset, from: payer, to: payee, amount } = self.payment;
+        let is_refund = |made: Transfer| {
+            let is_for_job = match tx.memo {
+                xdr::Memo::Hash(_) => tx.memo == refund_memo(self.job),
+                _ => made.from == payee,
+            };
+            is_for_job && (made.asset, made.to, made.amount) == (asset, payer, amount)
+        };
+        let events = match record.meta.decode().ok()? {
+            xdr::TransactionMeta::V4(meta) => {
+                meta.operations.iter().flat_map(|op| op.events.to_vec()).collect()
+            }
+            xdr::TransactionMeta::V3(meta) => {
+                meta.soroban_meta.map(|meta| meta.events.to_vec()).unwrap_or_default()
+            }
+            _ => Vec::new(),
+        };
+        // Not every node publishes events for classic payments.
+        let mut made = payments(tx, network).chain(events.iter().filter_map(Transfer::from_event));
+        let transaction = Digest(envelope.hash(network.id()).ok()?);
+        let settlement =
+            Settlement { transaction, ledger: record.ledger, closed_at: record.closed_at };
+        made.any(is_refund).then_some(settlement)
+    }
+}
+
+fn payments(tx: &xdr::Transaction, network: Network) -> impl Iterator<Item = Transfer> {
+    tx.operations.iter().filter_map(move |op| {
+        let xdr::OperationBody::Payment(payment) = &op.body else { return None };
+        let from = op.source_account.as_ref().unwrap_or(&tx.source_account);
+        Some(Transfer {
+            asset: asset_contract(network, payment.asset.clone()),
+            from: underlying_account(from).into(),
+            to: underlying_account(&payment.destination).into(),
+            amount: stroops(payment.amount),
+        })
+    })
+}
