@@ -38,6 +38,7 @@ pub use stellar_agent_protocol::Severity;
 pub use stellar_agent_protocol::verification::{Check, CheckStatus, Level};
 
 pub use badge::Badge;
+pub use inputs::sample_call;
 pub use options::{OnProgress, Options, Progress};
 pub use payer::{Budget, Payer, PayerError, PayerLimits};
 pub use publish::{Answer, PublishError, Publisher};

@@ -2,7 +2,6 @@
 
 mod consent;
 mod flags;
-mod input;
 mod jobs;
 mod outcome;
 mod passphrase;
@@ -21,7 +20,7 @@ mod wallet;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-pub use stellar_agent_payment_client::terminal as output;
+pub use stellar_agent_payment_client::terminal::{self as output, input};
 use stellar_agent_transport::cli::{self, CompletionsArgs};
 use tokio::runtime::{Builder, Runtime};
 

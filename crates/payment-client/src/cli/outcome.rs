@@ -10,10 +10,9 @@ use serde_json::json;
 use stellar_agent_payment_client::{Ending, Job, PayError, Payment, PaymentClient};
 use stellar_agent_protocol::{JobId, JobStatus};
 
-use super::output::{log, one_line, print_json, usdc};
+pub use super::output::failure;
+use super::output::{log, print_json, usdc};
 use super::save;
-
-const REASON_CHARS: usize = 500;
 
 /// The flags of the commands that wait for a result.
 #[derive(Args)]
@@ -95,22 +94,6 @@ pub fn state(job: &Job) -> &'static str {
         Some(Ending::Finished(_)) => "failed",
         Some(Ending::Refused { .. }) => "refused",
         Some(Ending::Lapsed) => "lapsed",
-    }
-}
-
-/// Why an ended job has no output. The provider's words are quoted, so they cannot pass for ours.
-pub fn failure(job: &Job) -> Option<String> {
-    let quoted = |text: &str| format!("\"{}\"", one_line(text, REASON_CHARS).replace('"', "'"));
-    match job.ending.as_ref()? {
-        Ending::Finished(view) if view.status == JobStatus::Succeeded => None,
-        Ending::Finished(view) => {
-            let said = view.error.as_ref().map(|problem| {
-                format!("{}: {}", problem.code, problem.detail.as_ref().unwrap_or(&problem.title))
-            });
-            Some(format!("it failed, and the provider says {}", quoted(&said.unwrap_or_default())))
-        }
-        Ending::Refused { reason } => Some(format!("the provider refused it: {}", quoted(reason))),
-        Ending::Lapsed => Some("its payment expired before the provider gave a result".to_owned()),
     }
 }
 

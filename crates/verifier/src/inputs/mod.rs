@@ -64,6 +64,21 @@ impl Plan {
     }
 }
 
+/// A service to call, and an input that it takes if one can be found: its example, or else a value
+/// built from its schema. With no `name`, the cheapest service with an example is preferred.
+/// `None` if there is no such service.
+///
+/// It compiles and runs the manifest's schemas, so call it off the async threads.
+pub fn sample_call<'a>(
+    manifest: &'a Manifest,
+    name: Option<&str>,
+) -> Option<(&'a Service, Option<Value>)> {
+    let options = Options { service: name.map(str::to_owned), ..Options::default() };
+    let Plan { mut inputs, target } = Plan::new(manifest, &options);
+    let index = target.ok()?;
+    Some((&manifest.services[index], inputs.swap_remove(index).valid.map(|(input, _)| input)))
+}
+
 fn choose(services: &[Service], inputs: &[Inputs], name: Option<&str>) -> Result<usize, String> {
     if let Some(name) = name {
         return services.iter().position(|service| service.name == name).ok_or_else(|| {

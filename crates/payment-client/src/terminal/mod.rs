@@ -1,16 +1,21 @@
 //! Printing, for commands. Results go to stdout and the rest to stderr, and neither lets
 //! through a character that a terminal would act on, whoever wrote the text.
 
+pub mod input;
+
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
 use anyhow::{Context, Result};
 use comfy_table::{Table, presets};
 use serde::Serialize;
-use stellar_agent_protocol::{Amount, Charge, Network, printable};
+use stellar_agent_protocol::{Amount, Charge, JobStatus, Network, printable};
 use stellar_agent_transport::cli::UsageError;
 use url::Url;
 
+use crate::{Ending, Job};
+
+const REASON_CHARS: usize = 500;
 /// Deeper JSON is not indented further, so that its size cannot be squared.
 const MAX_INDENT: usize = 12;
 
@@ -150,6 +155,22 @@ pub fn charge(charge: Charge) -> &'static str {
     match charge {
         Charge::Upfront => "upfront: you pay before the work starts, even if it then fails",
         Charge::OnSuccess => "on-success: you pay only if the work succeeds",
+    }
+}
+
+/// Why an ended job has no output. The provider's words are quoted, so they cannot pass for ours.
+pub fn failure(job: &Job) -> Option<String> {
+    let quoted = |text: &str| format!("\"{}\"", one_line(text, REASON_CHARS).replace('"', "'"));
+    match job.ending.as_ref()? {
+        Ending::Finished(view) if view.status == JobStatus::Succeeded => None,
+        Ending::Finished(view) => {
+            let said = view.error.as_ref().map(|problem| {
+                format!("{}: {}", problem.code, problem.detail.as_ref().unwrap_or(&problem.title))
+            });
+            Some(format!("it failed, and the provider says {}", quoted(&said.unwrap_or_default())))
+        }
+        Ending::Refused { reason } => Some(format!("the provider refused it: {}", quoted(reason))),
+        Ending::Lapsed => Some("its payment expired before the provider gave a result".to_owned()),
     }
 }
 

@@ -10,7 +10,7 @@ use stellar_agent_protocol::json;
 use stellar_agent_transport::cli::UsageError;
 use zeroize::Zeroizing;
 
-use super::output::log;
+use super::log;
 
 /// The 10 MiB that a service may take, as indented UTF-16.
 const MAX_FILE_BYTES: u64 = 40 << 20;
@@ -40,6 +40,7 @@ pub fn json(argument: Option<&str>) -> Result<Value> {
     Ok(json::parse_exact(text.as_bytes()).map_err(refuse)?)
 }
 
+/// A file's [`text`].
 pub fn text_file(path: &Path) -> Result<String> {
     let read = || text(File::open(path)?);
     read().with_context(|| format!("cannot read {}", path.display()))
