@@ -1,12 +1,11 @@
 //! The flags that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use stellar_agent_protocol::Address;
 
-/// The config that commands read unless told otherwise.
-pub const DEFAULT_CONFIG: &str = "provider.config.json";
+pub use stellar_agent_gateway::config::DEFAULT_FILE as DEFAULT_CONFIG;
 
 /// Which provider a command is about, and where its chain is read.
 /// [`Project::load`](crate::project::Project::load) takes them.
@@ -31,6 +30,33 @@ pub struct ProjectArgs {
     /// The 8004 Validation Registry's contract [default: the network's]
     #[arg(long, value_name = "C…", value_parser = contract)]
     pub validation_registry: Option<Address>,
+}
+
+impl ProjectArgs {
+    /// The line that runs `command` with these flags. The RPC is left out: it may hold an API key.
+    pub fn command_line(&self, command: &str) -> String {
+        let mut line = format!("provider-kit {command}");
+        line += &match &self.manifest {
+            Some(url) => flag("--manifest", url.trim()),
+            None => config_flag(&self.config),
+        };
+        line.extend(self.identity_registry.map(|id| format!(" --identity-registry {id}")));
+        line.extend(self.validation_registry.map(|id| format!(" --validation-registry {id}")));
+        line.extend(self.dev.then_some(" --dev"));
+        line
+    }
+}
+
+/// ` --config FILE` for a command line, or nothing for the default.
+pub fn config_flag(path: &Path) -> String {
+    if path == Path::new(DEFAULT_CONFIG) {
+        return String::new();
+    }
+    flag("--config", &path.to_string_lossy())
+}
+
+fn flag(name: &str, value: &str) -> String {
+    format!(" {name} {}", shlex::try_quote(value).unwrap_or_default())
 }
 
 /// An address or a hash, without the spaces that copying picks up.

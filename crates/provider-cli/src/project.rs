@@ -5,14 +5,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use stellar_agent_chain::registry::Registries;
 use stellar_agent_chain::{Rpc, local_devnet};
+use stellar_agent_gateway::ConfigFile;
 use stellar_agent_payment_client::Offer;
 use stellar_agent_protocol::manifest::ProviderInfo;
 use stellar_agent_protocol::{Address, Mode, Network};
+use stellar_agent_provider_kit::database::Location;
 use stellar_agent_transport::HttpClient;
 use stellar_agent_transport::cli::UsageError;
 
 use crate::flags::ProjectArgs;
 use crate::output::log;
+
+/// HTTP headers, as names and values.
+pub type Headers = Vec<(String, String)>;
 
 /// A provider. Nothing in it needs the upstream's secrets.
 pub struct Project {
@@ -26,20 +31,48 @@ pub struct Project {
     pub manifest_url: String,
     /// Who is paid.
     pub pay_to: Address,
-    /// `Development` with `--dev`.
+    /// `Development` with `--dev`, or `"dev": true` in the config.
     pub mode: Mode,
     /// Reaches the URLs that the owner chose.
     pub http: HttpClient,
-    config: Option<PathBuf>,
+    config: Option<ConfigFile>,
     args: ProjectArgs,
 }
 
 impl Project {
     /// Reads the provider that the flags name.
     pub async fn load(args: &ProjectArgs) -> Result<Self> {
-        let mode = if args.dev { Mode::Development } else { Mode::Production };
-        let http = HttpClient::trusted();
-        let url = args.manifest.as_deref().ok_or_else(|| UsageError::new("give --manifest URL"))?;
+        match &args.manifest {
+            Some(url) => Self::from_manifest(url, args).await,
+            None => Self::from_config(ConfigFile::read(&args.config)?, args),
+        }
+    }
+
+    /// The provider of a config that has been read.
+    pub fn from_config(file: ConfigFile, args: &ProjectArgs) -> Result<Self> {
+        let written = file.written();
+        Ok(Self {
+            network: file.network(),
+            provider: ProviderInfo {
+                name: written.provider.name.clone(),
+                description: written.provider.description.clone(),
+                homepage: written.provider.homepage.clone(),
+                agent_id: file.agent_id()?,
+                terms_url: written.provider.terms_url.clone(),
+                data_use: None,
+            },
+            pay_to: file.pay_to()?,
+            base_url: file.base_url()?,
+            manifest_url: file.manifest_url()?,
+            mode: mode(args.dev || written.dev == Some(true)),
+            http: HttpClient::trusted(),
+            config: Some(file),
+            args: args.clone(),
+        })
+    }
+
+    async fn from_manifest(url: &str, args: &ProjectArgs) -> Result<Self> {
+        let (http, mode) = (HttpClient::trusted(), mode(args.dev));
         let offer = Offer::fetch(&http, url.trim(), mode).await.context("check --manifest")?;
         let (manifest, payment) = (offer.manifest(), offer.manifest().payment_option());
         Ok(Self {
@@ -57,7 +90,28 @@ impl Project {
 
     /// Its gateway config; none with `--manifest`.
     pub fn config_path(&self) -> Option<&Path> {
-        self.config.as_deref()
+        self.config.as_ref().map(ConfigFile::path)
+    }
+
+    /// That config's content.
+    pub fn config(&self) -> Option<&ConfigFile> {
+        self.config.as_ref()
+    }
+
+    /// The facilitator's URL and headers, which only a config tells.
+    pub fn facilitator(&self) -> Result<Option<(String, Headers)>> {
+        let Some(file) = &self.config else { return Ok(None) };
+        Ok(Some((file.facilitator()?, file.facilitator_headers()?)))
+    }
+
+    /// Where its jobs are kept, which only a config tells.
+    pub fn store(&self) -> Result<Option<Location>> {
+        Ok(self.config.as_ref().map(ConfigFile::store).transpose()?)
+    }
+
+    /// Writes the id into the config, or its `.env`, and returns the file that changed.
+    pub fn save_agent_id(&self, agent_id: u32) -> Result<PathBuf> {
+        Ok(self.config.as_ref().context("there is no config")?.save_agent_id(agent_id)?)
     }
 
     /// The manifest as buyers get it now.
@@ -67,9 +121,12 @@ impl Project {
 
     /// An RPC that has said it serves the provider's network.
     pub async fn rpc(&self) -> Result<Rpc> {
-        let mut url = self.args.rpc.clone();
+        let mut url = match (&self.args.rpc, &self.config) {
+            (None, Some(file)) => file.rpc_url()?,
+            (given, _) => given.clone(),
+        };
         if url.is_none()
-            && self.args.dev
+            && self.mode == Mode::Development
             && let Some(origin) = local_devnet(self.network).await
         {
             log(format!("using the devnet at {origin}"));
@@ -78,7 +135,8 @@ impl Project {
         let url = url.as_deref().or(self.network.default_rpc_url()).ok_or_else(|| {
             UsageError::new("mainnet has no default RPC; give one that you trust with --rpc URL")
         })?;
-        Rpc::connect(url, self.network).await.context("cannot use the RPC; check --rpc")
+        let rpc = Rpc::connect_all(url.split(',').map(str::trim), self.network).await;
+        rpc.context("cannot use the RPC; check --rpc, or rpcUrl in the config")
     }
 
     /// The 8004 registries, through `rpc`.
@@ -88,22 +146,10 @@ impl Project {
 
     /// The line that runs `command` on this provider, for telling the owner what comes next.
     pub fn command_line(&self, command: &str) -> String {
-        let mut words = vec!["provider-kit".to_owned(), command.to_owned()];
-        let mut flag = |name: &str, value: &str| {
-            words.extend([name.to_owned(), shlex::try_quote(value).unwrap_or_default().into()]);
-        };
-        match &self.config {
-            None => flag("--manifest", &self.manifest_url),
-            Some(path) if path == Path::new(crate::flags::DEFAULT_CONFIG) => {}
-            Some(path) => flag("--config", &path.to_string_lossy()),
-        }
-        for (name, id) in [
-            ("--identity-registry", self.args.identity_registry),
-            ("--validation-registry", self.args.validation_registry),
-        ] {
-            id.inspect(|id| flag(name, &id.to_string()));
-        }
-        words.extend(self.args.dev.then(|| "--dev".to_owned()));
-        words.join(" ")
+        self.args.command_line(command)
     }
+}
+
+fn mode(dev: bool) -> Mode {
+    if dev { Mode::Development } else { Mode::Production }
 }
