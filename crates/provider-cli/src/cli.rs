@@ -24,6 +24,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(Box<crate::init::Init>),
     Completions(CompletionsArgs),
 }
 
@@ -33,6 +34,7 @@ impl Arguments {
         cli::init_logging("warn");
         // Each command's arm is `command.run(self.json).await`.
         match self.command {
+            Command::Init(command) => command.run(self.json).await,
             Command::Completions(completions) => Ok(completions.print::<Self>()?),
         }
     }

@@ -2,7 +2,9 @@
 
 pub mod cli;
 pub mod flags;
+mod init;
 pub mod launch;
+mod openapi;
 pub mod project;
 
 pub use stellar_agent_payment_client::terminal as output;
