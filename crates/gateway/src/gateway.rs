@@ -4,12 +4,16 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use axum::{Router, extract::Request};
+use futures_util::future::join_all;
 use stellar_agent_provider_kit::{Provider, StartError};
 use stellar_agent_transport::Server;
 use tokio::sync::{Mutex, oneshot};
 use tower::ServiceExt;
 
-use crate::Config;
+use crate::{
+    Config,
+    upstream::{HealthWatch, Upstream},
+};
 
 /// A config that is on sale. Clones share it.
 #[derive(Clone)]
@@ -23,6 +27,14 @@ struct Live {
     config: Config,
     provider: Provider,
     site: Router,
+    _watches: Vec<HealthWatch>,
+}
+
+impl Live {
+    async fn new(config: Config, provider: Provider) -> Self {
+        let watches = join_all(config.upstreams.iter().map(Upstream::watch)).await;
+        Self { config, site: provider.site(), provider, _watches: watches }
+    }
 }
 
 /// Why a new config was not taken. The old one is still on sale.
@@ -41,7 +53,7 @@ impl Gateway {
     pub async fn start(config: Config) -> Result<Self, StartError> {
         let provider =
             Provider::start(config.fixed.settings().await, config.listing.clone()).await?;
-        let live = Live { config, site: provider.site(), provider };
+        let live = Live::new(config, provider).await;
         Ok(Self { live: Arc::new(ArcSwap::from_pointee(live)), reloading: Arc::default() })
     }
 
@@ -54,7 +66,7 @@ impl Gateway {
             return Err(ReloadError::NeedsRestart(changes));
         }
         let provider = old.provider.engine().publish(config.listing.clone()).await?;
-        self.live.store(Arc::new(Live { config, site: provider.site(), provider }));
+        self.live.store(Arc::new(Live::new(config, provider).await));
         Ok(())
     }
 

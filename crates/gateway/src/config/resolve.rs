@@ -12,6 +12,7 @@ use super::{
     mistake::{Gathered, Mistake},
     services::Resolved,
 };
+use crate::upstream::Upstream;
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 
@@ -42,6 +43,7 @@ pub struct Overrides {
 pub struct Config {
     pub(crate) fixed: Fixed,
     pub(crate) listing: Listing,
+    pub(crate) upstreams: Vec<Upstream>,
     manifest: Manifest,
     manifest_url: String,
 }
@@ -102,7 +104,8 @@ impl ConfigFile {
         let listing = services.iter().map(|s| s.service.clone()).fold(listing, Listing::service);
         let (manifest_url, manifest) =
             listing.check(fixed.network).map_err(|error| self.trace_back(error, &services))?;
-        Ok(Config { fixed, listing, manifest, manifest_url })
+        let upstreams = services.into_iter().map(|s| s.upstream).collect();
+        Ok(Config { upstreams, fixed, listing, manifest, manifest_url })
     }
 
     fn check_limits(

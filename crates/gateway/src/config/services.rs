@@ -10,9 +10,11 @@ use super::{
     resolve::{Given, seconds},
     source::Source,
 };
+use crate::upstream::Upstream;
 
 pub(super) struct Resolved {
     pub service: Service,
+    pub upstream: Upstream,
     schemas: [LoadedSchema; 2],
 }
 
@@ -49,17 +51,19 @@ impl ConfigFile {
         mistakes.keep(check_terms(entry).map_err(|fault| self.refuse(fault.under(at))));
         let input = mistakes.keep(self.schema(format!("{at}/inputSchema"), &entry.input_schema));
         let output = mistakes.keep(self.schema(format!("{at}/outputSchema"), &entry.output_schema));
-        let service = input.as_ref().and_then(|input| {
-            let service = entry.upstream.service(entry, &input.value, &self.environment);
-            mistakes.keep(service.map_err(|faults| {
+        let upstream = input.as_ref().zip(output.as_ref()).and_then(|(input, output)| {
+            let upstream =
+                Upstream::new(&entry.upstream, &input.value, &output.value, &self.environment);
+            mistakes.keep(upstream.map_err(|faults| {
                 let locate = |f: Fault| self.source.locate(f.under(&format!("{at}/upstream")));
                 ConfigErrors(faults.into_iter().map(locate).collect())
             }))
         });
-        let (service, (input, output)) = mistakes.finish(service.zip(input.zip(output)))?;
+        let (upstream, (input, output)) = mistakes.finish(upstream.zip(input.zip(output)))?;
 
         let expected = entry.expected_duration_seconds.map(seconds);
-        let service = service
+        let service = upstream
+            .service(&entry.name, &entry.description, &entry.price)
             .input_schema(input.value.clone())
             .output_schema(output.value.clone())
             .tags(&entry.tags)
@@ -75,7 +79,7 @@ impl ConfigFile {
             .given(entry.capacity.map(capacity), Service::capacity);
         let service = (entry.examples.iter().cloned())
             .fold(service, |service, example| service.example(example.input, example.output));
-        Ok(Resolved { service, schemas: [input, output] })
+        Ok(Resolved { service, upstream, schemas: [input, output] })
     }
 
     fn schema(&self, pointer: String, written: &SchemaSource) -> Result<LoadedSchema, Mistake> {
