@@ -1,5 +1,6 @@
 //! The commands of `provider-kit`, which take an API from a laptop to a live, verified service.
 
+pub mod approval;
 pub mod cli;
 pub mod flags;
 mod init;
