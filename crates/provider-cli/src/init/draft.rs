@@ -66,7 +66,6 @@ struct Upstream<'a> {
     body: Option<Value>,
     encoding: Option<&'static str>,
     idempotent: Option<bool>,
-    health_url: Option<&'a str>,
 }
 
 impl<'a> Draft<'a> {
@@ -85,13 +84,13 @@ impl<'a> Draft<'a> {
             provider,
             store: "./jobs.sqlite",
             max_timeout_seconds: terms.iter().map(|terms| terms.payment_seconds()).max(),
-            services: priced.map(|(offer, terms)| Service::new(api, offer, *terms)).collect(),
+            services: priced.map(|(offer, terms)| Service::new(offer, *terms)).collect(),
         }
     }
 }
 
 impl<'a> Service<'a> {
-    fn new(api: &'a Api, offer: &'a Offer, terms: Terms) -> Self {
+    fn new(offer: &'a Offer, terms: Terms) -> Self {
         Self {
             name: &offer.name,
             title: offer.title.as_deref(),
@@ -101,7 +100,7 @@ impl<'a> Service<'a> {
             expected_duration_seconds: terms.seconds,
             timeout_seconds: terms.timeout_seconds(),
             tags: Some(&offer.tags[..]).filter(|tags| !tags.is_empty()),
-            upstream: Upstream::new(api, offer),
+            upstream: Upstream::new(offer),
             input_schema: &offer.request.schema,
             output_schema: &offer.output_schema,
             examples: offer.example.as_ref().map(|example| [example]),
@@ -110,7 +109,7 @@ impl<'a> Service<'a> {
 }
 
 impl<'a> Upstream<'a> {
-    fn new(api: &'a Api, offer: &'a Offer) -> Self {
+    fn new(offer: &'a Offer) -> Self {
         let request = &offer.request;
         let (mut headers, mut secret_query) = (BTreeMap::new(), BTreeMap::new());
         for credential in &request.credentials {
@@ -136,7 +135,6 @@ impl<'a> Upstream<'a> {
             },
             encoding: request.is_form.then_some("form"),
             idempotent: is_get.then_some(true),
-            health_url: api.health_path.as_deref().filter(|_| offer.server.is_none()),
         }
     }
 }

@@ -57,8 +57,6 @@ pub struct Api {
     pub title: String,
     pub description: String,
     pub server: Option<Url>,
-    /// A route that tells whether the API is up, and needs no credential.
-    pub health_path: Option<String>,
     pub offers: Vec<Offer>,
     pub skipped: Vec<Skipped>,
 }
@@ -90,7 +88,6 @@ impl Api {
         {
             return Err(unknown.clone());
         }
-        api.health_path = operations.iter().find_map(|operation| operation.health_path(document));
 
         operations.sort_by_key(|operation| !operation.is_chosen(choice));
         let (mut room, mut attempts) = (MAX_SERVICE_BYTES, 0);
@@ -164,16 +161,9 @@ impl Operation<'_> {
         choice.only.iter().chain(&choice.include).any(|name| self.is_called(name))
     }
 
-    fn probe(&self) -> Option<&str> {
-        let last = self.path.trim_end_matches('/').rsplit('/').next()?;
-        (self.method == "get" && PROBES.contains(&last) && !self.path.contains('{')).then_some(last)
-    }
-
-    fn health_path(&self, document: &Document) -> Option<String> {
-        self.probe().filter(|probe| *probe != "metrics" && self.path.starts_with('/'))?;
-        let request = request::Request::of(document, self, schema::Detail::RulesOnly).ok()?;
-        (request.credentials.is_empty() && request.schema.get("required").is_none())
-            .then_some(request.path)
+    fn is_probe(&self) -> bool {
+        let last = self.path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        self.method == "get" && PROBES.contains(&last) && !self.path.contains('{')
     }
 
     fn is_wanted(&self, choice: &Choice) -> Result<(), Reason> {
@@ -183,7 +173,7 @@ impl Operation<'_> {
             _ if !choice.only.is_empty() => return Err("is not named by --only".to_owned()),
             _ if self.fields["deprecated"] == true => "is deprecated",
             _ if self.fields["x-internal"] == true => "is marked internal",
-            _ if self.probe().is_some() => "is for monitoring",
+            _ if self.is_probe() => "is for monitoring",
             "put" | "patch" | "delete" => "would let any buyer change or delete your data",
             _ => return Ok(()),
         };
