@@ -25,6 +25,10 @@ pub struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Init(Box<crate::init::Init>),
+    Trustline(Box<crate::launch::TrustlineArgs>),
+    Register(Box<crate::launch::RegisterArgs>),
+    RequestValidation(Box<crate::launch::RequestValidationArgs>),
+    Launch(Box<crate::launch::LaunchArgs>),
     Completions(CompletionsArgs),
 }
 
@@ -35,6 +39,10 @@ impl Arguments {
         // Each command's arm is `command.run(self.json).await`.
         match self.command {
             Command::Init(command) => command.run(self.json).await,
+            Command::Trustline(command) => command.run(self.json).await,
+            Command::Register(command) => command.run(self.json).await,
+            Command::RequestValidation(command) => command.run(self.json).await,
+            Command::Launch(command) => command.run(self.json).await,
             Command::Completions(completions) => Ok(completions.print::<Self>()?),
         }
     }

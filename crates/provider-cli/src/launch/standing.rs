@@ -137,7 +137,6 @@ pub(super) async fn payee(registries: &Registries, pay_to: Address) -> Result<Pa
 #[derive(Debug, Clone)]
 pub(super) struct Agent {
     pub id: u32,
-    #[expect(dead_code)]
     pub owner: Address,
     pub wallet: Option<Address>,
     /// Its registration file, or why that cannot be read.

@@ -1,5 +1,6 @@
 //! The `provider-kit` binary, run as a user runs it.
 #![allow(clippy::unwrap_used)]
 
+mod launch;
 mod usage;
 pub mod world;

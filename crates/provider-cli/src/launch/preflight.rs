@@ -1,0 +1,93 @@
+//! What must work before anything is signed.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use stellar_agent_chain::Rpc;
+use stellar_agent_payment_client::Holdings;
+use stellar_agent_protocol::x402::Supported;
+use stellar_agent_protocol::{AccountId, Amount, Mode, Network};
+use stellar_agent_transport::http::{Request, StatusCode};
+use stellar_agent_transport::{Bytes, HttpClient, Limits};
+
+use super::command::Order;
+use super::plan::{Goal, funding_advice};
+use crate::project::Project;
+
+const FACILITATOR_LIMITS: Limits = Limits { deadline: Duration::from_secs(15), max_body: 1 << 20 };
+
+/// Checks the RPC, HTTPS and the facilitator, and names every problem at once.
+pub(super) async fn check(project: &Project, order: &Order) -> Result<Rpc> {
+    let facilitator =
+        async { if order.goal == Goal::Launch { facilitator(project).await } else { Ok(()) } };
+    let (rpc, facilitator) = tokio::join!(project.rpc(), facilitator);
+    let problems = [("HTTPS", https(project, order)), ("facilitator", facilitator)];
+    let mut problems: Vec<_> = problems
+        .into_iter()
+        .filter_map(|(name, check)| check.err().map(|error| format!("{name}: {error:#}")))
+        .collect();
+    if problems.is_empty() {
+        return rpc;
+    }
+    problems.extend(rpc.err().map(|error| format!("RPC: {error:#}")));
+    bail!("the provider is not ready, and nothing was signed\n{}", problems.join("\n"))
+}
+
+fn https(project: &Project, order: &Order) -> Result<()> {
+    let is_rehearsal = project.mode == Mode::Development
+        && project.network == Network::Testnet
+        && order.validator.is_none();
+    let mode = if is_rehearsal { Mode::Development } else { Mode::Production };
+    ensure!(
+        order.goal == Goal::Trustline || mode.check_manifest_url(&project.manifest_url).is_ok(),
+        "buyers and verifiers cannot use {}; set baseUrl to the public https:// address that you \
+         deploy to",
+        project.base_url
+    );
+    Ok(())
+}
+
+async fn facilitator(project: &Project) -> Result<()> {
+    // A provider without a config is running, and has checked its own.
+    let Some((url, headers)) = project.facilitator()? else { return Ok(()) };
+    let network = project.network;
+    let is_testnets = Some(url.trim_end_matches('/')) == Network::Testnet.default_facilitator_url();
+    let choose = "set facilitator to one that does, with its API key in facilitatorHeaders, or run \
+                  your own stellar-facilitator";
+    ensure!(network == Network::Testnet || !is_testnets, "it does not settle on mainnet; {choose}");
+
+    let mut request = Request::get(format!("{}/supported", url.trim_end_matches('/')));
+    for (name, value) in &headers {
+        request = request.header(name, value);
+    }
+    let request = request.body(Bytes::new());
+    let request = request.map_err(|_| anyhow!("facilitator or facilitatorHeaders is not valid"))?;
+    let answer = HttpClient::trusted().send(request, FACILITATOR_LIMITS).await;
+    let answer = answer.context("it does not answer; check facilitator in the config")?;
+    let status = answer.status();
+    if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+        bail!("it answered {status}; put a valid API key in facilitatorHeaders");
+    }
+    let supported = serde_json::from_slice::<Supported>(answer.body()).ok();
+    let supported = supported.filter(|_| status.is_success()).with_context(|| {
+        format!("it answered {status} with no list of networks; check facilitator in the config")
+    })?;
+    let settles = supported.exact(network).is_some_and(|kind| kind.are_fees_sponsored());
+    ensure!(settles, "it does not settle payments on {network} and pay their fees; {choose}");
+    Ok(())
+}
+
+/// Fails unless `account` exists and has `stroops` beyond its reserve.
+pub(super) async fn xlm(rpc: &Rpc, account: AccountId, stroops: u64) -> Result<()> {
+    let (network, needed) = (rpc.network(), Amount::from_units(stroops));
+    let Some(holdings) = Holdings::of(rpc, account).await? else {
+        bail!("XLM: {account} does not exist on {network}; {}", funding_advice(account, network));
+    };
+    ensure!(
+        holdings.spendable_xlm >= needed,
+        "XLM: {account} needs about {} XLM beyond its reserve, and has {}; send it more",
+        needed.usdc(),
+        holdings.spendable_xlm.usdc()
+    );
+    Ok(())
+}

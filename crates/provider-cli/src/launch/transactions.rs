@@ -1,0 +1,104 @@
+//! Each step as an unsigned transaction, with the words that go beside it.
+
+use anyhow::{Context, Result};
+use stellar_agent_chain::convert::usdc_asset;
+use stellar_agent_chain::registry::{Call, Registration};
+use stellar_agent_chain::{BASE_FEE, TransactionBuilder, operation, xdr};
+use stellar_agent_protocol::manifest::ProviderInfo;
+use stellar_agent_protocol::{AccountId, Timestamp};
+
+use super::plan::{self, Action};
+use super::run::Launch;
+use super::signers::Signers;
+
+/// The highest inclusion bid, in stroops: 0.01 XLM. A ledger charges its going rate, not the bid.
+const MAX_BID: u64 = 100_000;
+
+pub(super) struct Unsigned {
+    pub envelope: xdr::TransactionEnvelope,
+    pub source: AccountId,
+    pub max_fee: u32,
+    pub words: String,
+}
+
+impl Launch {
+    /// Builds and simulates `action` against the chain as it is now.
+    pub(super) async fn build(&self, action: Action, signers: &Signers) -> Result<Unsigned> {
+        let built = self.unsigned(action, signers).await;
+        built.with_context(|| format!("cannot {}", action.title().to_lowercase()))
+    }
+
+    async fn unsigned(&self, action: Action, signers: &Signers) -> Result<Unsigned> {
+        let (identity, pay_to) = (self.registries.identity(), self.subject.pay_to);
+        let url = &self.subject.manifest_url;
+        let agent = || self.agent.as_ref().context("the provider is not registered");
+        match action {
+            Action::Trustline => self.trustline(signers).await,
+            Action::Register => {
+                let owner = signers.owner()?;
+                let call = identity.register(owner, &self.registration()?.data_uri());
+                let words = format!("Lists {url} in the public registry, with you as its owner.");
+                prepare(call, owner, words, signers).await
+            }
+            Action::UpdateRegistration => {
+                let (owner, agent) = (signers.owner()?, agent()?);
+                let file = plan::updated(agent.file.as_ref().ok(), &self.registration()?)?;
+                let call = identity.set_agent_uri(owner, agent.id, &file.data_uri());
+                prepare(call, owner, format!("Points agent {} at {url}.", agent.id), signers).await
+            }
+            Action::SetWallet => {
+                let (id, (source, cosigner)) = (agent()?.id, signers.for_wallet(pay_to)?);
+                let mut call = identity.set_agent_wallet(signers.owner()?, id, pay_to);
+                if let Some(cosigner) = cosigner {
+                    call = call.cosigned_by(cosigner.clone());
+                }
+                prepare(call, source, format!("Says that agent {id} is paid at {pay_to}."), signers)
+                    .await
+            }
+            Action::RequestValidation => {
+                let request = self.request.as_ref().context("there is no request to send")?;
+                let (owner, validator, id) =
+                    (signers.owner()?, request.validator, request.agent_id);
+                let (uri, hash) = (request.data_uri(), request.hash());
+                let call = self.registries.validation().request(owner, validator, id, &uri, hash);
+                prepare(call, owner, format!("Asks {validator} to check {url}."), signers).await
+            }
+        }
+    }
+
+    fn registration(&self) -> Result<Registration> {
+        let ProviderInfo { name, description, .. } = &self.project.provider;
+        let file = Registration::new(name, &self.subject.manifest_url, &self.project.base_url);
+        let mut document = file.document().clone();
+        if let Some(description) = description {
+            document["description"] = description.as_str().into();
+        }
+        Ok(Registration::read(document.to_string().as_bytes())?)
+    }
+
+    async fn trustline(&self, signers: &Signers) -> Result<Unsigned> {
+        let rpc = self.registries.rpc();
+        let source = self.subject.pay_to.account().context("a contract needs no trustline")?;
+        let (account, history, fees) =
+            tokio::try_join!(rpc.account(source), rpc.history(), rpc.get_fee_stats())?;
+        let sequence = account.context("payTo does not exist")?.next_sequence();
+        let now = Timestamp::now().max(history.latest_ledger_close_time);
+        let bid = fees.inclusion_fee.p90.saturating_mul(2).clamp(BASE_FEE.into(), MAX_BID);
+        let tx = TransactionBuilder::new(source, sequence, now.checked_add(signers.lifetime())?)
+            .inclusion_fee(bid.try_into()?)
+            .operation(operation::change_trust(usdc_asset(rpc.network()), i64::MAX))
+            .build()?;
+        let words = format!("Lets {source} receive USDC. It sets 0.5 XLM aside while it exists.");
+        Ok(Unsigned { max_fee: tx.fee, envelope: tx.into(), source, words })
+    }
+}
+
+async fn prepare<T>(
+    call: Call<T>,
+    source: AccountId,
+    words: String,
+    signers: &Signers,
+) -> Result<Unsigned> {
+    let prepared = call.valid_for(signers.lifetime()).prepare(source).await?;
+    Ok(Unsigned { envelope: prepared.envelope().clone(), source, max_fee: prepared.max_fee, words })
+}
