@@ -67,7 +67,8 @@ pub(super) fn repairs(agent: &Agent, subject: &Subject, may_update: bool) -> Res
     if let Some(problem) = agent.listing_problem(&subject.manifest_url) {
         if !may_update {
             bail!(
-                "{problem}; correct provider.agentId, or add --update if this provider has moved"
+                "{problem}; correct or remove provider.agentId, or add --update if this provider \
+                 has moved"
             );
         }
         actions.push(Action::UpdateRegistration);

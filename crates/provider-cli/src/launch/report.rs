@@ -7,7 +7,7 @@ use stellar_agent_protocol::{AccountId, Address, Amount, Digest, Hashed, Network
 
 use super::plan::{Action, Goal};
 use super::run::Launch;
-use super::standing::{Live, Served};
+use super::standing::{Live, MAX_QUOTED_CHARS, Served};
 use crate::output;
 
 #[derive(Debug, Serialize)]
@@ -50,7 +50,7 @@ impl Launch {
                 Live::No(why) => Some(format!(
                     "Deploy now, with provider.agentId {id}: {} is not live ({}).",
                     subject.manifest_url,
-                    output::one_line(why, 200)
+                    output::one_line(why, MAX_QUOTED_CHARS)
                 )),
                 Live::Outdated(why) => {
                     Some(format!("Redeploy now, with provider.agentId {id}: {why}."))

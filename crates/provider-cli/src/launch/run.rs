@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use stellar_agent_chain::registry::Registries;
-use stellar_agent_protocol::{AccountId, Digest, Hashed, Timestamp, ValidationRequest};
+use stellar_agent_protocol::{AccountId, Digest, Hashed, Mode, Timestamp, ValidationRequest};
+use stellar_agent_transport::{HttpClient, Reach};
 
 use super::command::Order;
 use super::journal::Journal;
@@ -29,6 +30,8 @@ pub(super) struct Launch {
     pub steps: Vec<Step>,
     /// The agents below this id have been searched.
     searched: u32,
+    /// For agents' URIs: a mistyped id or a gifted agent leads to one that a stranger chose.
+    guarded: HttpClient,
 }
 
 impl Launch {
@@ -41,6 +44,10 @@ impl Launch {
             pay_to: project.pay_to,
             agent_id: project.provider.agent_id,
         };
+        let reach = match project.mode {
+            Mode::Development => Reach::PublicAndLoopback,
+            Mode::Production => Reach::Public,
+        };
         let mut launch = Self {
             order,
             project,
@@ -51,6 +58,7 @@ impl Launch {
             earlier_request: None,
             steps: Vec::new(),
             searched: 0,
+            guarded: HttpClient::guarded(reach),
         };
         if let Err(error) = launch.carry_out(&mut signers).await {
             signers.finish(Err(&format!("{error:#}"))).await;
@@ -85,14 +93,14 @@ impl Launch {
 
     pub async fn read_agent(&mut self) -> Result<()> {
         if let Some(id) = self.subject.agent_id {
-            self.agent = Agent::read(&self.registries, &self.project.http, id).await?;
+            self.agent = Agent::read(&self.registries, &self.guarded, id).await?;
         }
         Ok(())
     }
 
     /// Takes up a registration that `owner` has made for this manifest before, if there is one.
     pub async fn adopt_own_agent(&mut self, owner: AccountId) -> Result<bool> {
-        let (http, url) = (&self.project.http, &self.subject.manifest_url);
+        let (http, url) = (&self.guarded, &self.subject.manifest_url);
         (self.agent, self.searched) =
             search::own_agent(&self.registries, http, owner, url, self.searched).await?;
         let Some(id) = self.agent.as_ref().map(|agent| agent.id) else { return Ok(false) };

@@ -11,6 +11,10 @@ use stellar_agent_protocol::verification::Level;
 use stellar_agent_protocol::{Address, Digest, Manifest, Mode, Network, json, manifest};
 use stellar_agent_transport::{Causes, HttpClient};
 
+use crate::output::one_line;
+
+/// Enough of someone else's text to recognize it.
+pub(super) const MAX_QUOTED_CHARS: usize = 300;
 /// An owner can add requests without end. This is years of daily ones.
 const MAX_REQUESTS: u32 = 1_000;
 /// Registry reads at once, to stay within a public node's rate limit.
@@ -162,7 +166,7 @@ impl Agent {
             Err(why) => Some(format!("the registration of agent {id} cannot be read: {why} [I1]")),
             Ok(urls) if urls.contains(&manifest_url) => None,
             Ok(urls) => {
-                let listed = urls.first().unwrap_or(&"no manifest");
+                let listed = one_line(urls.first().unwrap_or(&"no manifest"), MAX_QUOTED_CHARS);
                 Some(format!("agent {id} lists {listed}, not {manifest_url} [I1]"))
             }
         }

@@ -1,7 +1,9 @@
 //! `trustline`, `register`, `request-validation` and `launch`.
 
 mod checks;
+mod deploys;
 mod kills;
+mod signers;
 mod steps;
 
 use serde_json::{Value, json};
