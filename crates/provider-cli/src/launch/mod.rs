@@ -1,7 +1,7 @@
 //! Going live: the trustline, the 8004 registration and the request to be verified.
 //!
-//! Each command reads the chain, works out what is missing, checks all of it, and only then asks
-//! for signatures. A signed transaction is stored before it is sent, so a run can be killed anywhere.
+//! Each command reads the chain for what is missing, checks all of it, and only then asks for
+//! signatures. A signed transaction is stored before it is sent, so a run can be killed anywhere.
 
 mod command;
 mod journal;

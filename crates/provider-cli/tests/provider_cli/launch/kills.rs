@@ -64,3 +64,17 @@ async fn two_machines_at_once_register_once() {
     }
     assert_eq!(rig.agents().await, 1);
 }
+
+#[tokio::test]
+async fn a_registration_that_loses_its_place_is_sent_again() {
+    let rig = Rig::start().await;
+    let stranger = rig.world.account("0").await;
+    rig.world.devnet.faults().delay_next_transactions(1, 25);
+    let running = rig.kit("register").spawn();
+    rig.world.devnet.wait_for_pending(1).await;
+    let first = rig.registries().identity().register(stranger.account(), "data:,{}");
+    first.send(&stranger).await.unwrap();
+
+    assert_eq!(running.exits(0).await.complains("trying again").json()["agentId"], 1);
+    assert_eq!((rig.agents().await, &rig.config()["provider"]["agentId"]), (2, &json!(1)));
+}
