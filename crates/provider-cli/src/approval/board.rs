@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use stellar_agent_chain::SignedTransaction;
-use stellar_agent_protocol::{AccountId, Digest, Network, Timestamp};
+use stellar_agent_protocol::{AccountId, Digest, Network, Timestamp, printable};
 use subtle::ConstantTimeEq;
 
 use super::check::{Mismatch, Request};
@@ -113,8 +113,8 @@ impl Board {
         let callback_url = format!("{origin}/callback/{}", callback.expose());
         let description = words::describe(&request);
         self.cards.push(Card {
-            title: words::plain(&step.title),
-            words: words::plain(&step.words),
+            title: printable(&step.title),
+            words: printable(&step.words),
             effects: description.effects,
             facts: description.facts,
             signer: request.signer,
@@ -156,7 +156,7 @@ impl Board {
     }
 
     pub fn landed(&mut self, step: &Step, hash: Digest) {
-        let title = words::plain(&step.title);
+        let title = printable(&step.title);
         let is_it = |card: &&mut Card| card.status == Status::Signed && card.title == title;
         if let Some(card) = self.cards.iter_mut().rfind(is_it) {
             (card.status, card.hash) = (Status::Landed, Some(hash));

@@ -1,13 +1,12 @@
 //! The command's side of the page: it asks, and waits for the answer.
 
-use std::io::Write;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use stellar_agent_chain::SignedTransaction;
-use stellar_agent_protocol::{AccountId, Digest, Network, Timestamp};
+use stellar_agent_protocol::{AccountId, Digest, Network, Timestamp, printable};
 use stellar_agent_transport::{Server, ServerError, ServerLimits};
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -16,7 +15,8 @@ use tokio_util::task::TaskTracker;
 use super::board::{Board, Outcome};
 use super::check::Request;
 use super::routes::{self, Site};
-use super::{ApprovalError, Step, words};
+use super::{ApprovalError, Step};
+use crate::output;
 
 /// A few browsers' worth.
 const MAX_CONNECTIONS: usize = 64;
@@ -29,7 +29,7 @@ pub(super) type ShowLink = Arc<dyn Fn(&str) + Send + Sync>;
 pub(super) fn in_terminal(opens_browser: bool) -> impl Fn(&str) + Send + Sync {
     let opens_browser = AtomicBool::new(opens_browser);
     move |link| {
-        let _ = writeln!(std::io::stderr(), "Approve in your wallet (the link works once): {link}");
+        output::log(format!("Approve in your wallet (the link works once): {link}"));
         if opens_browser.swap(false, Ordering::Relaxed) {
             // Where there is no browser, the printed link serves.
             let _ = open::that_detached(link);
@@ -92,7 +92,7 @@ impl Page {
 
     pub async fn finish(&self, outcome: Result<&str, &str>) {
         let (Ok(message) | Err(message)) = outcome;
-        let message = message.lines().map(words::plain).collect::<Vec<_>>().join("\n");
+        let message = message.lines().map(printable).collect::<Vec<_>>().join("\n");
         self.site.change(|board| {
             board.withdraw();
             board.outcome = Some(Outcome { succeeded: outcome.is_ok(), message });

@@ -5,7 +5,7 @@ use serde_json::Value;
 use stellar_agent_chain::convert::{asset_contract, sc_address, underlying_account};
 use stellar_agent_chain::registry::{Registration, Registry};
 use stellar_agent_chain::xdr::{self, OperationBody, ScVal};
-use stellar_agent_protocol::{Amount, Network};
+use stellar_agent_protocol::{Amount, Network, printable};
 
 use super::check::Request;
 
@@ -24,12 +24,6 @@ pub(super) fn network(network: Network) -> &'static str {
         Network::Testnet => "Stellar testnet (test money)",
         Network::Pubnet => "Stellar mainnet (real money)",
     }
-}
-
-/// Replaces the characters that could hide or reorder the text around them.
-pub(super) fn plain(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(|c: char| c.is_control() || reorders(c), "\u{fffd}")
 }
 
 pub(super) fn describe(request: &Request) -> Description {
@@ -52,7 +46,7 @@ pub(super) fn describe(request: &Request) -> Description {
             .operation(operation.source_account.as_ref().unwrap_or(&tx.source_account), operation);
     }
     Description {
-        effects: reader.effects.iter().map(|it| plain(it)).collect(),
+        effects: reader.effects.iter().map(|it| printable(it)).collect(),
         facts: reader.facts,
     }
 }
@@ -65,7 +59,7 @@ struct Reader {
 
 impl Reader {
     fn fact(&mut self, label: &'static str, value: impl ToString) {
-        self.facts.push(Fact(label, plain(&value.to_string())));
+        self.facts.push(Fact(label, printable(&value.to_string())));
     }
 
     fn operation(&mut self, actor: &xdr::MuxedAccount, operation: &xdr::Operation) {

@@ -1,6 +1,7 @@
 //! The `provider-kit` binary, run as a user runs it.
 #![allow(clippy::unwrap_used)]
 
+mod approval;
 mod launch;
 mod usage;
 pub mod world;

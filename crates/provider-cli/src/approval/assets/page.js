@@ -175,6 +175,7 @@ function draw(board) {
   const network = part(document, "#network");
   Object.assign(network, { textContent: board.network, hidden: false });
   network.classList.toggle("bad", board.isRealMoney);
+  part(document, "#mainnet").hidden = !board.isRealMoney;
   drawConnect(board);
   board.cards.forEach((card, place) => drawCard(board, card, place));
 
