@@ -22,6 +22,11 @@ pub fn peak_memory(pid: u32) -> Result<f64> {
     mebibytes(&format!("/proc/{pid}/status"), "VmHWM")
 }
 
+/// Makes [`peak_memory`] start again from what the process has resident now.
+pub fn reset_peak_memory(pid: u32) -> Result<()> {
+    fs::write(format!("/proc/{pid}/clear_refs"), "5").context("cannot reset the peak memory")
+}
+
 /// The user and system time of all of a process's threads.
 pub fn cpu_time(pid: u32) -> Result<Duration> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;

@@ -1,5 +1,6 @@
 //! The seller benchmark: provider-kit beside `@x402/hono` and `x402-axum`.
 
+pub mod gateway;
 mod market;
 pub mod queue;
 mod report;
@@ -10,12 +11,17 @@ mod stencil;
 mod store;
 mod stub;
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 use clap::{ValueEnum, value_parser};
 use serde::Serialize;
 use stellar_agent_protocol::Network;
+use tempfile::TempDir;
 
 use self::{
     market::Market,
@@ -57,6 +63,9 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     paid_service: Option<PathBuf>,
+    #[arg(skip)]
+    #[serde(skip)]
+    gateway: Option<PathBuf>,
     /// Where the stores are kept during the run; it must be on a disk [default: Cargo's target]
     #[arg(long, value_name = "FOLDER")]
     #[serde(skip)]
@@ -79,19 +88,32 @@ enum Scenario {
 
 pub async fn run(options: Options) -> Result<()> {
     let hardware = machine::hardware()?;
+    let (folder, prepared) = prepare(&options).await?;
+    let market = Market::open().await?;
+    let samples = take_turns(prepared, &options, &market, folder.path()).await?;
+    print(&Report::new(hardware, &options, &samples), options.json)
+}
+
+/// Makes the folder for the stores, and builds each seller.
+async fn prepare(options: &Options) -> Result<(TempDir, Vec<(Seller, PathBuf)>)> {
     let mut prepared = Vec::new();
     for &seller in BTreeSet::from_iter(&options.sellers) {
-        prepared.push((seller, seller.prepare(&options).await?));
+        prepared.push((seller, seller.prepare(options).await?));
     }
     // The system's temporary folder is often in memory, where a sync costs nothing.
     let data_dir = match &options.data_dir {
         Some(folder) => folder.clone(),
         None => programs::target_dir().await?,
     };
-    let folder = tempfile::Builder::new().prefix("bench-").tempdir_in(data_dir)?;
-    let market = Market::open().await?;
+    Ok((tempfile::Builder::new().prefix("bench-").tempdir_in(data_dir)?, prepared))
+}
 
-    let (options, market, folder) = (&options, &market, folder.path());
+async fn take_turns(
+    prepared: Vec<(Seller, PathBuf)>,
+    options: &Options,
+    market: &Market,
+    folder: &Path,
+) -> Result<Samples> {
     let contestant = |(seller, program)| Contestant { seller, program, options, market, folder };
     let mut contestants: Vec<_> = prepared.into_iter().map(contestant).collect();
     let mut samples = Samples::new();
@@ -105,10 +127,12 @@ pub async fn run(options: Options) -> Result<()> {
         // So that nobody always follows the same seller.
         contestants.reverse();
     }
+    Ok(samples)
+}
 
-    let report = Report::new(hardware, options, &samples);
-    if options.json {
-        println!("{}", serde_json::to_string_pretty(&report)?);
+fn print(report: &(impl Serialize + fmt::Display), json: bool) -> Result<()> {
+    if json {
+        println!("{}", serde_json::to_string_pretty(report)?);
     } else {
         print!("{report}");
     }

@@ -19,7 +19,7 @@ enum Figure {
 }
 
 /// A figure of one seller, divided by that of another.
-const RATIOS: [(Figure, Seller, Seller, Option<Target>); 11] = {
+const RATIOS: [(Figure, Seller, Seller, Option<Target>); 12] = {
     use self::{Figure::*, Seller::*, Target::*};
     [
         (UnpaidPerSecond, Ours, Hono, Some(AtLeast(10.0))),
@@ -33,6 +33,7 @@ const RATIOS: [(Figure, Seller, Seller, Option<Target>); 11] = {
         (PaidPerSecond, Queued, Unqueued, Some(AtLeast(0.8))),
         (PaidPerSecond, Confirming, Ours, None),
         (UnpaidPerSecond, Ours, Bare, None),
+        (PaidPerSecond, Gateway, Confirming, Some(AtLeast(0.7))),
     ]
 };
 

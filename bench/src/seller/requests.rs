@@ -66,6 +66,13 @@ impl Calls {
         Ok(Self { payment: Some(payment), ..calls })
     }
 
+    /// The same calls with another input.
+    pub fn with_body(mut self, body: &str) -> Result<Self> {
+        self.request.truncate(place_in(&self.request, "Content-Length:")?);
+        write!(self.request, "Content-Length: {}\r\n\r\n{body}", body.len())?;
+        Ok(self)
+    }
+
     fn new(address: SocketAddr, path: &str, more_headers: &str) -> Result<Self> {
         let (id, token) = (JobId::random().to_string(), BASE64_URL_SAFE_NO_PAD.encode([0; 32]));
         let request = format!(

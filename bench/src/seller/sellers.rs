@@ -10,9 +10,9 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use stellar_agent_interop::{Script, ScriptServer};
 use stellar_agent_protocol::x402::PaymentRequirements;
-use tokio::process::Child;
+use tokio::process::{Child, Command};
 
-use super::{Options, market::Market};
+use super::{Options, gateway, market::Market};
 use crate::programs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
@@ -34,6 +34,9 @@ pub enum Seller {
     Unqueued,
     /// The same, with --queued-jobs waiting
     Queued,
+    /// stellar-gateway, which sees each transfer through RPC, in front of a trivial API
+    #[value(skip)]
+    Gateway,
 }
 
 /// A seller's process, killed on drop.
@@ -66,6 +69,7 @@ impl Seller {
             Self::Ours => "ours".into(),
             Self::Stored => format!("ours, {} jobs stored", options.stored_jobs),
             Self::Confirming => "ours, default mode (stub RPC)".into(),
+            Self::Gateway => "`stellar-gateway` (stub RPC)".into(),
             Self::Unqueued => "ours, empty queue".into(),
             Self::Queued => format!("ours, {} jobs queued", options.queued_jobs),
         }
@@ -81,6 +85,10 @@ impl Seller {
             Self::Ours | Self::Stored | Self::Confirming => match &options.paid_service {
                 Some(path) => Ok(std::path::absolute(path)?),
                 None => programs::build("examples/paid-service", "paid-service").await,
+            },
+            Self::Gateway => match &options.gateway {
+                Some(path) => Ok(std::path::absolute(path)?),
+                None => programs::build("crates/gateway", "stellar-gateway").await,
             },
             Self::Unqueued | Self::Queued => Ok(env::current_exe()?),
         }
@@ -98,6 +106,7 @@ impl Seller {
         let requirements = serde_json::to_string(&PaymentRequirements::from(terms))?;
         match self {
             Self::Hono => return start_hono(market).await,
+            Self::Gateway => return gateway::start(program, market, store, log).await,
             Self::Bare => command.env("REQUIREMENTS", requirements),
             Self::X402Axum => {
                 command.env("REQUIREMENTS", requirements).env("FACILITATOR_URL", stub)
@@ -115,9 +124,7 @@ impl Seller {
                 .env("JOB_DB_PATH", store)
                 .env("TRUST_FACILITATOR", if self == Self::Confirming { "0" } else { "1" });
         }
-        let (child, address) = programs::serve(command, log).await?;
-        let pid = child.id().context("the seller has ended")?;
-        Ok(Running { address, pid, process: Process::Native(child) })
+        Running::native(command, log).await
     }
 }
 
@@ -135,6 +142,12 @@ async fn start_hono(market: &Market) -> Result<Running> {
 }
 
 impl Running {
+    pub async fn native(command: Command, log: &Path) -> Result<Self> {
+        let (child, address) = programs::serve(command, log).await?;
+        let pid = child.id().context("the seller has ended")?;
+        Ok(Self { address, pid, process: Process::Native(child) })
+    }
+
     /// Sends SIGKILL, so that only what was committed is in the store.
     pub async fn kill(self) -> Result<()> {
         match self.process {

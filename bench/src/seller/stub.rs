@@ -1,7 +1,7 @@
 //! A facilitator that approves at once, and an RPC that shows what it settled.
 //!
 //! The RPC answers `getTransaction` with a real settlement, rewritten for the payment in question.
-//! Every other method goes to the devnet.
+//! Every other method goes to the devnet. It is also the gateway's upstream.
 
 use std::{collections::HashMap, io::Write, net::Ipv4Addr, sync::Arc, thread, time::Duration};
 
@@ -165,6 +165,12 @@ impl Stub {
                     out,
                     r#"{{"success":true,"transaction":"{hash}","network":"{NETWORK}","payer":"{payer}"}}"#
                 )?;
+            }
+            // The API behind the gateway, with the work of `paid-service`'s handler.
+            b"/text-stats" => {
+                let input: HashMap<&str, String> = serde_json::from_slice(body)?;
+                let text = input.get("text").context("the input has no text")?;
+                serde_json::to_writer(out, &paid_service::text_statistics(text))?;
             }
             b"/rpc" => {
                 if self.state.lock().look_up(body, out).is_none() {

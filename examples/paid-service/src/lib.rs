@@ -54,6 +54,11 @@ fn text_stats() -> Service {
     .tags(["text", "statistics"])
 }
 
+/// What `text-stats` answers for `text`.
+pub fn text_statistics(text: &str) -> impl Serialize + use<> {
+    measure(text)
+}
+
 fn measure(text: &str) -> Stats {
     let mut stats = Stats { words: 0, sentences: 0, characters: text.chars().count() };
     let mut in_sentence = false;

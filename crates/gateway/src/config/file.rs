@@ -223,7 +223,8 @@ fn parse(source: &Source) -> Result<GatewayConfig, Mistake> {
     let canonical =
         json::canonical(&document).map_err(|e| source.locate(Fault::new(e.pointer(), e.kind())))?;
     let document: Value = serde_json::from_slice(&canonical).unwrap_or(document);
-    serde_path_to_error::deserialize(document).map_err(|e| source.locate(Fault::from_serde(&e)))
+    serde_path_to_error::deserialize(&document)
+        .map_err(|e| source.locate(Fault::from_serde(&e, &document)))
 }
 
 /// The content is left out: it may hold credentials.

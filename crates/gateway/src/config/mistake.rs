@@ -3,6 +3,7 @@
 use std::{fmt, path::PathBuf};
 
 use serde::Serialize;
+use serde_json::Value;
 
 /// Below this Jaro-Winkler similarity, a suggestion is more often noise than help.
 const LEAST_SIMILARITY: f64 = 0.8;
@@ -41,8 +42,9 @@ impl Fault {
     pub fn suggest_among(self, written: &str, choices: &[&str]) -> Self {
         let likeness = |choice: &str| {
             let (written, choice) = (written.to_lowercase(), choice.to_lowercase());
-            let whole = strsim::jaro_winkler(&written, &choice);
-            if choice.ends_with(&format!(":{written}")) { 1.0 } else { whole }
+            // Within a namespace only the name counts: "stellar:mainnet" is no typo of testnet.
+            let name = |text: &str| text.rsplit(':').next().unwrap_or_default().to_owned();
+            strsim::jaro_winkler(&name(&written), &name(&choice))
         };
         let nearest = choices.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
         match nearest.filter(|choice| likeness(choice) >= LEAST_SIMILARITY) {
@@ -53,7 +55,10 @@ impl Fault {
     }
 
     /// Rewords serde's complaint for someone who wrote JSON, and drops any value that it quotes.
-    pub(super) fn from_serde(error: &serde_path_to_error::Error<serde_json::Error>) -> Self {
+    pub(super) fn from_serde(
+        error: &serde_path_to_error::Error<serde_json::Error>,
+        document: &Value,
+    ) -> Self {
         use serde_path_to_error::Segment;
         let pointer: String = (error.path().iter())
             .filter_map(|segment| match segment {
@@ -63,6 +68,11 @@ impl Fault {
             })
             .collect();
         let text = without_position(error.inner());
+        if let Some(choices) = text.strip_prefix("expected one of: ") {
+            let written = document.pointer(&pointer).and_then(Value::as_str).unwrap_or_default();
+            let choices: Vec<_> = choices.split(' ').collect();
+            return Self::new(pointer, "unknown value").suggest_among(written, &choices);
+        }
         let quoted: Vec<&str> = text.split('`').skip(1).step_by(2).collect();
         let expected = text.rsplit_once(", expected ").map(|(_, expected)| expected);
         match (quoted.as_slice(), expected) {

@@ -199,9 +199,9 @@ impl ConfigFile {
         match error {
             StartError::Manifest(findings) => {
                 let locate = |finding: &stellar_agent_protocol::Finding| -> Mistake {
-                    let help = format!("see rule {} in docs/standard.md", finding.rule);
-                    let fault = Fault::new(config_pointer(&finding.pointer), &finding.message);
-                    let fault = fault.suggest(help);
+                    let pointer = config_pointer(&finding.pointer);
+                    let message = format!("{} (rule {})", finding.message, finding.rule);
+                    let fault = Fault::new(pointer, message).suggest(advice(pointer));
                     (services.iter().find_map(|service| service.locate_in_schema_file(&fault)))
                         .unwrap_or_else(|| self.source.locate(fault))
                 };
@@ -215,7 +215,9 @@ impl ConfigFile {
                 self.refuse(Fault::new(pointer, problem))
             }
             // The manifest's path is the one setting that a listing has.
-            StartError::Setting(problem) => self.refuse(Fault::new("/manifestPath", problem)),
+            StartError::Setting(problem) => self.refuse(
+                Fault::new("/manifestPath", problem).suggest("write a path such as /manifest.json"),
+            ),
             other => self.refuse(Fault::new("", other)),
         }
     }
@@ -225,6 +227,25 @@ impl ConfigFile {
 fn config_pointer(in_manifest: &str) -> &str {
     let moved = ["/payment/accepts/0", "/jobs"].iter().find_map(|p| in_manifest.strip_prefix(p));
     moved.or(in_manifest.strip_suffix("/amount")).unwrap_or(in_manifest)
+}
+
+/// What the standard wants of the value at `pointer`.
+fn advice(pointer: &str) -> &'static str {
+    match pointer.split('/').skip(1).collect::<Vec<_>>()[..] {
+        ["baseUrl"] => "use the public https:// address, with no user, query or fragment",
+        ["maxTimeoutSeconds"] => "use 30 to 300",
+        ["retentionSeconds"] => "use 3600 or more",
+        ["provider", "homepage" | "termsUrl"] => "use an https:// address",
+        ["services"] => "list 1 to 25 services",
+        ["services", _, "name"] => "use a unique name of lowercase letters, digits, - and _",
+        ["services", _, "price"] => "charge at least \"0.0000001\"",
+        ["services", _, "tags", ..] => "use up to ten lowercase words",
+        ["services", _, "examples", ..] => "give up to five examples that pass both schemas",
+        ["services", _, "inputSchema" | "outputSchema", ..] => {
+            "use JSON Schema 2020-12 with \"type\": \"object\" at its root and no outside $ref"
+        }
+        _ => "`stellar-gateway schema` prints each key's limits",
+    }
 }
 
 impl Fixed {
