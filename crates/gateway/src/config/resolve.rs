@@ -2,7 +2,7 @@
 
 use std::{fmt, net::SocketAddr, num::NonZeroU32, time::Duration};
 
-use stellar_agent_protocol::{Address, Manifest, Mode, Network};
+use stellar_agent_protocol::{Address, Finding, Manifest, Mode, Network};
 use stellar_agent_provider_kit::{
     DataUse, FileLocation, Listing, RateLimit, Service, Settings, StartError, database::Location,
 };
@@ -198,15 +198,15 @@ impl ConfigFile {
     fn trace_back(&self, error: StartError, services: &[Resolved]) -> ConfigErrors {
         match error {
             StartError::Manifest(findings) => {
-                let locate = |finding: &stellar_agent_protocol::Finding| -> Mistake {
-                    let pointer = config_pointer(&finding.pointer);
+                let locate = |finding: &Finding| -> Mistake {
+                    let pointer = config_pointer(finding);
                     let message = format!("{} (rule {})", finding.message, finding.rule);
                     let fault = Fault::new(pointer, message).suggest(advice(pointer));
                     (services.iter().find_map(|service| service.locate_in_schema_file(&fault)))
                         .unwrap_or_else(|| self.source.locate(fault))
                 };
                 let mut mistakes: Vec<_> = findings.failures().map(locate).collect();
-                mistakes.dedup();
+                mistakes.dedup_by(|a, b| (&a.file, &a.pointer) == (&b.file, &b.pointer));
                 ConfigErrors(mistakes)
             }
             StartError::Service { service, problem } => {
@@ -224,7 +224,13 @@ impl ConfigFile {
 }
 
 /// Where in the config a value of the manifest came from.
-fn config_pointer(in_manifest: &str) -> &str {
+fn config_pointer(finding: &Finding) -> &str {
+    let in_manifest = match (finding.pointer.as_str(), finding.rule) {
+        // A finding about no one value is about the manifest's URL, or its size.
+        ("", "M1" | "M6") => "/baseUrl",
+        ("", _) => "/services",
+        (pointer, _) => pointer,
+    };
     let moved = ["/payment/accepts/0", "/jobs"].iter().find_map(|p| in_manifest.strip_prefix(p));
     moved.or(in_manifest.strip_suffix("/amount")).unwrap_or(in_manifest)
 }
@@ -236,8 +242,11 @@ fn advice(pointer: &str) -> &'static str {
         ["maxTimeoutSeconds"] => "use 30 to 300",
         ["retentionSeconds"] => "use 3600 or more",
         ["provider", "homepage" | "termsUrl"] => "use an https:// address",
-        ["services"] => "list 1 to 25 services",
+        ["services"] => "list 1 to 25 services, of at most 256 KiB together",
         ["services", _, "name"] => "use a unique name of lowercase letters, digits, - and _",
+        ["provider", "name"] | ["services", _, "title"] => "use one line of 1 to 120 characters",
+        ["provider", "description"] => "use up to 500 characters, with no control character",
+        ["services", _, "description"] => "use 1 to 1000 characters, with no control character",
         ["services", _, "price"] => "charge at least \"0.0000001\"",
         ["services", _, "tags", ..] => "use up to ten lowercase words",
         ["services", _, "examples", ..] => "give up to five examples that pass both schemas",

@@ -169,7 +169,8 @@ fn broken_json_and_repeated_keys_have_their_line() {
 #[test]
 fn a_mistake_in_a_schema_file_names_that_file() {
     let folder = Folder::holding(&with(sample(), "/services/0/inputSchema", json!("./in.json")));
-    fs::write(folder.path("in.json"), "{\n\"title\": \"x\",\n\"type\": \"array\"\n}").unwrap();
+    fs::write(folder.path("in.json"), "{\n\"type\": \"object\",\n\"required\": \"text\"\n}")
+        .unwrap();
     let mistake = only_mistake(&folder);
     assert_eq!((mistake.file, mistake.line), (folder.path("in.json"), Some(3)));
 }
