@@ -24,7 +24,8 @@ async fn a_reload_changes_what_is_sold_and_a_running_job_keeps_its_terms() {
     let held = json!(format!("{}/held", world.api));
     let (gateway, folder, config) = start(&world, |config| {
         let config = with(config, "/services/0/charge", json!("on-success"));
-        let config = with(config, "/services/0/expectedDurationSeconds", json!(20));
+        let config = with(config, "/services/0/expectedDurationSeconds", json!(1));
+        let config = with(config, "/services/0/timeoutSeconds", json!(60));
         with(config, "/services/0/upstream/url", held)
     })
     .await;

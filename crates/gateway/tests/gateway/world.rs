@@ -131,7 +131,9 @@ impl World {
 
     /// Pays for a job that must succeed, and gives its output.
     pub async fn call(&self, manifest_url: &str, service: &str) -> Value {
-        serde_json::from_str(self.pay(manifest_url, service).await.output().unwrap().get()).unwrap()
+        let job = self.pay(manifest_url, service).await;
+        let output = job.output().unwrap_or_else(|| panic!("{:?} {:?}", job.ending, job.view()));
+        serde_json::from_str(output.get()).unwrap()
     }
 
     pub fn earnings(&self) -> String {
