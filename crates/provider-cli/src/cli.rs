@@ -29,6 +29,10 @@ enum Command {
     Register(Box<crate::launch::RegisterArgs>),
     RequestValidation(Box<crate::launch::RequestValidationArgs>),
     Launch(Box<crate::launch::LaunchArgs>),
+    Dev(crate::dev::Dev),
+    Try(crate::dev::Try),
+    Check(crate::status::Check),
+    Status(crate::status::Status),
     Completions(CompletionsArgs),
 }
 
@@ -36,13 +40,16 @@ impl Arguments {
     /// Runs the command that was asked for.
     pub async fn run(self) -> Result<()> {
         cli::init_logging("warn");
-        // Each command's arm is `command.run(self.json).await`.
         match self.command {
             Command::Init(command) => command.run(self.json).await,
             Command::Trustline(command) => command.run(self.json).await,
             Command::Register(command) => command.run(self.json).await,
             Command::RequestValidation(command) => command.run(self.json).await,
             Command::Launch(command) => command.run(self.json).await,
+            Command::Dev(command) => command.run(self.json).await,
+            Command::Try(command) => command.run(self.json).await,
+            Command::Check(command) => command.run(self.json).await,
+            Command::Status(command) => command.run(self.json).await,
             Command::Completions(completions) => Ok(completions.print::<Self>()?),
         }
     }

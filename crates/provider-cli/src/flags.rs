@@ -55,7 +55,8 @@ pub fn config_flag(path: &Path) -> String {
     flag("--config", &path.to_string_lossy())
 }
 
-fn flag(name: &str, value: &str) -> String {
+/// ` NAME VALUE` for a command line, quoted for a shell.
+pub fn flag(name: &str, value: &str) -> String {
     format!(" {name} {}", shlex::try_quote(value).unwrap_or_default())
 }
 

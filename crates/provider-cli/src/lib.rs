@@ -2,10 +2,12 @@
 
 pub mod approval;
 pub mod cli;
+pub mod dev;
 pub mod flags;
 mod init;
 pub mod launch;
 mod openapi;
 pub mod project;
+pub mod status;
 
 pub use stellar_agent_payment_client::terminal as output;

@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod approval;
+mod dev;
 mod launch;
+mod status;
 mod usage;
 pub mod world;

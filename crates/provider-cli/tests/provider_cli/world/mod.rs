@@ -4,6 +4,7 @@
 #[path = "../../../../verifier/tests/verifier/world/authority.rs"]
 mod authority;
 mod command;
+pub mod shop;
 
 use std::fs;
 use std::ops::Deref;
