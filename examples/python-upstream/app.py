@@ -11,9 +11,10 @@ from fastapi.security import APIKeyHeader
 from pydantic import BaseModel, Field
 
 API_KEY = os.environ["UPSTREAM_API_KEY"]
+KEY_HEADER = APIKeyHeader(name="X-API-Key", scheme_name="api_key")
 
 
-def require_key(key: Annotated[str, Depends(APIKeyHeader(name="X-API-Key"))]) -> None:
+def require_key(key: Annotated[str, Depends(KEY_HEADER)]) -> None:
     """Only the gateway has the key, so nobody gets around paying."""
     if not secrets.compare_digest(key.encode(), API_KEY.encode()):
         raise HTTPException(status_code=401)

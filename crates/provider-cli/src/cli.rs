@@ -25,14 +25,14 @@ pub struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Init(Box<crate::init::Init>),
-    Trustline(Box<crate::launch::TrustlineArgs>),
-    Register(Box<crate::launch::RegisterArgs>),
-    RequestValidation(Box<crate::launch::RequestValidationArgs>),
-    Launch(Box<crate::launch::LaunchArgs>),
     Dev(crate::dev::Dev),
     Try(crate::dev::Try),
     Check(crate::status::Check),
     Status(crate::status::Status),
+    Trustline(Box<crate::launch::TrustlineArgs>),
+    Register(Box<crate::launch::RegisterArgs>),
+    RequestValidation(Box<crate::launch::RequestValidationArgs>),
+    Launch(Box<crate::launch::LaunchArgs>),
     Completions(CompletionsArgs),
 }
 

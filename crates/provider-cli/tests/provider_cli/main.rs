@@ -5,5 +5,6 @@ mod approval;
 mod dev;
 mod launch;
 mod status;
+mod story;
 mod usage;
 pub mod world;

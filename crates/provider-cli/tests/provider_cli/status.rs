@@ -1,5 +1,3 @@
-use std::future::pending;
-
 use serde_json::json;
 use stellar_agent_chain::Keypair;
 use stellar_agent_chain::registry::{Registration, Registries};
@@ -8,7 +6,7 @@ use stellar_agent_protocol::Digest;
 use stellar_agent_protocol::manifest::DEFAULT_PATH;
 use stellar_agent_transport::Server;
 
-use crate::world::shop::Shop;
+use crate::world::shop::{Host, Shop};
 use crate::world::{Folder, World, usdc};
 
 const CONFIG: &str = "provider.config.json";
@@ -55,13 +53,7 @@ async fn each_step_towards_being_verified_names_the_next() {
     config["facilitator"] = json!(world.devnet.facilitator_url());
     config["rpcUrl"] = json!(world.devnet.rpc_url());
     world.write(CONFIG, config.to_string());
-    // Until the gateway is there, its address answers 404.
-    let site = std::sync::Arc::new(std::sync::OnceLock::<axum::Router>::new());
-    let served = site.clone();
-    let front = axum::Router::new().fallback(async move |request: axum::extract::Request| {
-        tower::ServiceExt::oneshot(served.get().cloned().unwrap_or_default(), request).await
-    });
-    tokio::spawn(server.serve(front, pending()));
+    let host = Host::serve(server);
     let expect = async |row: &str, next: &str| {
         world.kit(&["status", "--dev"]).exits(0).await.prints(row).prints(&format!(":\n  {next}"));
     };
@@ -86,7 +78,7 @@ async fn each_step_towards_being_verified_names_the_next() {
     expect("Live        no", "stellar-gateway serve --config provider.config.json").await;
 
     let gateway = Gateway::start(unregistered).await.unwrap();
-    site.set(gateway.router()).unwrap();
+    host.deploy(&gateway);
     expect("out of date: the live manifest names no agent", "stellar-gateway serve").await;
     gateway.reload(resolve().unwrap()).await.unwrap();
     expect("Live        yes", "provider-kit request-validation --validator G…").await;

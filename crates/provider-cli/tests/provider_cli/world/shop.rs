@@ -1,15 +1,17 @@
 //! An API to sell, and a config that sells it.
 
 use std::future::pending;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use axum::http::StatusCode;
 use axum::routing::post;
 use axum::{Json, Router};
 use serde_json::{Value, json};
+use stellar_agent_gateway::Gateway;
 use stellar_agent_transport::http::Request;
 use stellar_agent_transport::{Bytes, HttpClient, Limits, Server};
+use tower::ServiceExt;
 
 pub struct Shop {
     pub url: String,
@@ -64,6 +66,25 @@ impl Shop {
                 "upstream": { "url": self.url },
             }],
         })
+    }
+}
+
+/// A public address, which answers 404 until a gateway is deployed behind it.
+pub struct Host(Arc<OnceLock<Router>>);
+
+impl Host {
+    pub fn serve(server: Server) -> Self {
+        let site = Arc::new(OnceLock::<Router>::new());
+        let served = site.clone();
+        let front = Router::new().fallback(async move |request: axum::extract::Request| {
+            served.get().cloned().unwrap_or_default().oneshot(request).await
+        });
+        tokio::spawn(server.serve(front, pending()));
+        Self(site)
+    }
+
+    pub fn deploy(&self, gateway: &Gateway) {
+        self.0.set(gateway.router()).unwrap();
     }
 }
 
