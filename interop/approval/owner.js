@@ -100,6 +100,23 @@ async function otherWallet() {
   await sees(page, "You are agent");
 }
 
+/** Approves the three steps of `provider-kit launch`. */
+async function wholeLaunch() {
+  const context = await profile(browser, LIBRARY);
+  await installExtension(context, { key: owner, passphrase: Networks.TESTNET, declines: false });
+  const page = await open(context);
+  await press(page, "Connect Freighter");
+  for (const effect of ["hold USDC.", "Registers a new agent", "to check agent 0."]) {
+    const button = page.locator("section", { hasText: effect }).locator(".primary");
+    await button.waitFor();
+    await screenshot(page, "launch");
+    await button.click();
+  }
+  await page.locator("#notice.good").waitFor();
+  assert.deepEqual(await page.locator(".status").allTextContents(), ["Done", "Done", "Done"]);
+  await screenshot(page, "launched");
+}
+
 /** Has no extension, and gives up. */
 async function cancel() {
   const page = await open(await profile(browser, LIBRARY));
@@ -110,7 +127,8 @@ async function cancel() {
 }
 
 try {
-  const scenario = [freighter, otherWallet, cancel].find(({ name }) => name === process.argv[2]);
+  const scenarios = [freighter, otherWallet, wholeLaunch, cancel];
+  const scenario = scenarios.find(({ name }) => name === process.argv[2]);
   assert.ok(scenario, "name a scenario");
   await scenario();
   assert.deepEqual(faults, []);

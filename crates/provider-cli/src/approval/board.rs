@@ -171,8 +171,10 @@ impl Board {
         }
     }
 
+    /// Too late once the signature is in: the page must not say "cancelled" of what is being sent.
     pub fn cancel(&mut self) {
+        self.is_cancelled |=
+            self.wants_account || self.cards.iter().any(|card| card.status == Status::Waiting);
         self.withdraw();
-        self.is_cancelled = true;
     }
 }

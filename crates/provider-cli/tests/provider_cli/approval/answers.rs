@@ -41,6 +41,8 @@ async fn only_that_transaction_signed_by_that_account_is_taken() {
         assert_eq!(tab.post("signed/1", &xdr).await.status(), 409);
         assert_eq!(tab.post("signed/0", &wrapped).await.status(), 200);
         assert_eq!(tab.post("signed/0", &xdr).await.status(), 409);
+        tab.post("cancel", "").await;
+        assert_eq!(tab.board_when(|_| true).await["isCancelled"], false);
     };
     let taken = ask(NETWORK, &transaction, key.account(), owner).await.unwrap();
     assert_eq!(taken.to_base64(), right.to_base64());

@@ -68,3 +68,42 @@ async fn an_owner_without_a_wallet_cancels() {
     let owner = async { play("cancel", &links.recv().await.unwrap(), &Keypair::random()).await };
     assert!(matches!(tokio::join!(approver.account(), owner).0, Err(ApprovalError::Cancelled)));
 }
+
+/// Elsewhere the default browser is not opened through the `PATH`.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+#[ignore = "needs Chromium, and `npm ci` in interop and interop/approval"]
+async fn launch_opens_one_page_for_all_its_steps() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let (world, key) = (World::start().await, Keypair::random());
+    world.devnet.create_account(key.account()).await.unwrap();
+    let object = serde_json::json!({ "type": "object" });
+    let config = serde_json::json!({
+        "baseUrl": "https://127.0.0.1:1",
+        "network": NETWORK,
+        "payTo": key.account(),
+        "facilitator": world.devnet.facilitator_url(),
+        "provider": { "name": "Words", "description": "Counts words." },
+        "services": [{
+            "name": "count", "description": "Counts words.", "price": "0.01",
+            "inputSchema": object, "outputSchema": object,
+            "upstream": { "url": "http://127.0.0.1:1/count" },
+        }],
+    });
+    world.write("provider.config.json", config.to_string());
+    world.write("xdg-open", "#!/bin/sh\necho \"$1\" >>\"$0.log\"\n");
+    std::fs::set_permissions(world.path("xdg-open"), PermissionsExt::from_mode(0o755)).unwrap();
+
+    let validator = Keypair::random().account().to_string();
+    let launch = world.kit(&["launch", "--validator", &validator]).env("PATH", world.path(""));
+    let mut launch = launch.spawn();
+    let line = launch.logs("Approve in your wallet").await;
+    let link = line.split_whitespace().next_back().unwrap();
+    play("wholeLaunch", link, &key).await;
+    launch.exits(0).await;
+
+    assert_eq!(world.read("xdg-open.log"), format!("{link}\n"));
+    let validation = Registries::new(world.rpc()).validation();
+    assert_eq!(validation.requests_of_agent(0, 0, 10).await.unwrap().len(), 1);
+}
