@@ -33,6 +33,9 @@ enum Command {
     Register(Box<crate::launch::RegisterArgs>),
     RequestValidation(Box<crate::launch::RequestValidationArgs>),
     Launch(Box<crate::launch::LaunchArgs>),
+    Earnings(Box<crate::books::Earnings>),
+    Reconcile(Box<crate::books::Reconcile>),
+    Refund(Box<crate::books::Refund>),
     Completions(CompletionsArgs),
 }
 
@@ -50,6 +53,9 @@ impl Arguments {
             Command::Try(command) => command.run(self.json).await,
             Command::Check(command) => command.run(self.json).await,
             Command::Status(command) => command.run(self.json).await,
+            Command::Earnings(command) => command.run(self.json).await,
+            Command::Reconcile(command) => command.run(self.json).await,
+            Command::Refund(command) => command.run(self.json).await,
             Command::Completions(completions) => Ok(completions.print::<Self>()?),
         }
     }

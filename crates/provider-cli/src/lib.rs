@@ -1,6 +1,7 @@
 //! The commands of `provider-kit`, which take an API from a laptop to a live, verified service.
 
 pub mod approval;
+mod books;
 pub mod cli;
 pub mod dev;
 pub mod flags;

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod approval;
+mod books;
 mod dev;
 mod launch;
 mod status;
