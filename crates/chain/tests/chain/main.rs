@@ -7,6 +7,7 @@ mod clock;
 mod decode;
 mod failover;
 mod fate;
+mod payout;
 mod registration;
 mod registry;
 mod rpc;

@@ -64,7 +64,7 @@ pub struct Shop {
     pub buyer: Keypair,
     hold: Hold,
     folder: TempDir,
-    _provider: Provider,
+    pub provider: Provider,
 }
 
 impl Shop {
@@ -94,7 +94,7 @@ impl Shop {
             .fallback_service(provider.site().layer(from_fn_with_state(proxy.clone(), intercept)))
             .layer(from_fn_with_state(hold.clone(), holding));
         tokio::spawn(axum::serve(listener, front).into_future());
-        Self { devnet, url, pay_to, proxy, gate, buyer, hold, folder, _provider: provider }
+        Self { devnet, url, pay_to, proxy, gate, buyer, hold, folder, provider }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
