@@ -99,10 +99,7 @@ impl Shared {
             return refuse(Unclaimed::Conflict(Conflict::PaymentUsed));
         };
         job.seq = seq;
-        tx.execute(
-            "INSERT INTO job_work (seq, payment, input) VALUES (?1, ?2, ?3)",
-            params![seq, work.payment.as_deref(), &*work.input],
-        )?;
+        work.insert(tx, seq)?;
         load.add(&job);
         tallies::write_load(tx, job.terms.pool.seq, load)?;
 

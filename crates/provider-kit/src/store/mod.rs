@@ -13,6 +13,7 @@ mod refunds;
 mod rows;
 mod tallies;
 mod upkeep;
+mod work;
 
 use std::sync::{
     Arc,
@@ -44,12 +45,14 @@ const MIGRATIONS: Migrations = Migrations {
         include_str!("../../migrations/sqlite/2_vouchers.sql"),
         include_str!("../../migrations/sqlite/3_checkpoints.sql"),
         include_str!("../../migrations/sqlite/4_refunds.sql"),
+        include_str!("../../migrations/sqlite/5_input_parts.sql"),
     ],
     postgres: &[
         include_str!("../../migrations/postgres/1_jobs.sql"),
         include_str!("../../migrations/postgres/2_vouchers.sql"),
         include_str!("../../migrations/postgres/3_checkpoints.sql"),
         include_str!("../../migrations/postgres/4_refunds.sql"),
+        include_str!("../../migrations/postgres/5_input_parts.sql"),
     ],
 };
 

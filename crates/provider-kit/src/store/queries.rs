@@ -6,7 +6,7 @@ use stellar_agent_database::params;
 use stellar_agent_protocol::{JobId, Timestamp};
 
 use super::{
-    Result, Store, Work,
+    Result, Store,
     advance::parse_note,
     rows::{EXTRA_COLUMN, select_jobs},
 };
@@ -25,18 +25,6 @@ impl Store {
         self.read(move |tx, shared| match &shared.ids {
             Some(ids) if !ids.lock().may_hold(tx, id)? => Ok(None),
             _ => Ok(shared.rows.by_id(tx, id)?.map(Box::new)),
-        })
-        .await
-    }
-
-    pub async fn work(&self, seq: i64) -> Result<Option<Work>> {
-        self.read(move |tx, _| {
-            tx.one("SELECT input, payment FROM job_work WHERE seq = ?1", params![seq], |row| {
-                Ok(Work {
-                    input: Bytes::copy_from_slice(row.get(0)?),
-                    payment: row.get::<Option<&str>>(1)?.map(Into::into),
-                })
-            })
         })
         .await
     }

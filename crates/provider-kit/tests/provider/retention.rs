@@ -58,3 +58,23 @@ async fn an_expired_job_is_gone_but_its_id_payment_and_book_entry_remain() {
     );
     assert!(!json!(sale).to_string().contains("hello"));
 }
+
+#[tokio::test]
+async fn no_part_of_a_large_input_outlives_its_job() {
+    let (world, gate) = (World::new().await, Gate::closed());
+    let seller = world
+        .sell_with(world.settings(), gate.echo().input_schema(json!({ "type": "object" })))
+        .await;
+    let parts = async || {
+        let sql = "SELECT COUNT(*) FROM job_input_parts";
+        let database = seller.provider.engine().database();
+        database.read(move |tx| tx.one(sql, params![], |row| row.get::<i64>(0))).await.unwrap()
+    };
+    let call = Call::with_input(json!({ "text": "x".repeat(600_000) }));
+    call.paid(&seller, &world.payment().await).await;
+    assert_eq!(parts().await, Some(2));
+    gate.let_through(1);
+    // Its echo is too long for the output schema.
+    world.reaches("failed", &call, &seller).await;
+    assert_eq!(parts().await, Some(0));
+}
