@@ -6,4 +6,5 @@ mod command;
 mod config;
 mod reload;
 mod saved_files;
+mod upstream;
 mod world;
