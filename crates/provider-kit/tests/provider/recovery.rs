@@ -224,6 +224,9 @@ async fn a_store_of_the_first_version_keeps_its_jobs() {
     let old = world.sell(echo()).await;
     call.paid(&old, &world.payment().await).await.assert_job("succeeded", true);
     old.provider.engine().shutdown().await;
+    execute(&old, "DROP TABLE job_input_parts").await;
+    execute(&old, "DROP TABLE job_refunds").await;
+    execute(&old, "ALTER TABLE job_work DROP COLUMN checkpoint").await;
     execute(&old, "DROP INDEX jobs_vouched").await;
     execute(&old, "ALTER TABLE jobs DROP COLUMN vouched_by").await;
     execute(&old, "UPDATE schema_versions SET version = 1 WHERE component = 'jobs'").await;
