@@ -1,24 +1,27 @@
 //! The config that `init` writes. Fields are in the order that a person would read them.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use serde_with::skip_serializing_none;
+use stellar_agent_gateway::upstream::UpstreamConfig;
 use stellar_agent_protocol::manifest::{Example, ProviderInfo};
 use stellar_agent_protocol::{Charge, Network};
 
 use super::env_file::Variable;
 use super::source::plain;
 use super::terms::Terms;
-use crate::openapi::{Api, Body, Offer, Place};
+use crate::openapi::{Api, Offer};
 
 pub const UPSTREAM_URL: &str = "UPSTREAM_URL";
+/// The format of the config, saved beside it for editors.
+pub const SCHEMA_FILE: &str = "gateway-config.schema.json";
 
 #[skip_serializing_none]
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Draft<'a> {
+    #[serde(rename = "$schema")]
+    schema: String,
     base_url: &'static str,
     network: Network,
     pay_to: &'static str,
@@ -42,30 +45,10 @@ pub struct Service<'a> {
     expected_duration_seconds: u64,
     timeout_seconds: u64,
     tags: Option<&'a [String]>,
-    upstream: Upstream<'a>,
+    upstream: UpstreamConfig,
     input_schema: &'a Value,
     output_schema: &'a Value,
     examples: Option<[&'a Example; 1]>,
-}
-
-#[skip_serializing_none]
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Upstream<'a> {
-    method: &'a str,
-    url: String,
-    path: Option<&'a str>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    query: &'a BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    secret_query: BTreeMap<&'a str, String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    headers: BTreeMap<&'a str, String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    input_headers: &'a BTreeMap<String, String>,
-    body: Option<Value>,
-    encoding: Option<&'static str>,
-    idempotent: Option<bool>,
 }
 
 impl<'a> Draft<'a> {
@@ -76,6 +59,7 @@ impl<'a> Draft<'a> {
         provider.description = Some(api.description.clone()).filter(|text| !text.is_empty());
         let priced = api.offers.iter().zip(terms);
         Self {
+            schema: format!("./{SCHEMA_FILE}"),
             base_url: "env:PUBLIC_ORIGIN",
             network,
             pay_to: "env:PAY_TO",
@@ -100,41 +84,12 @@ impl<'a> Service<'a> {
             expected_duration_seconds: terms.seconds,
             timeout_seconds: terms.timeout_seconds(),
             tags: Some(&offer.tags[..]).filter(|tags| !tags.is_empty()),
-            upstream: Upstream::new(offer),
+            upstream: offer.upstream(
+                offer.server.as_ref().map_or_else(|| format!("env:{UPSTREAM_URL}"), plain),
+            ),
             input_schema: &offer.request.schema,
             output_schema: &offer.output_schema,
             examples: offer.example.as_ref().map(|example| [example]),
-        }
-    }
-}
-
-impl<'a> Upstream<'a> {
-    fn new(offer: &'a Offer) -> Self {
-        let request = &offer.request;
-        let (mut headers, mut secret_query) = (BTreeMap::new(), BTreeMap::new());
-        for credential in &request.credentials {
-            let value = format!("env:{}", credential.variable);
-            match &credential.place {
-                Place::Header(name) => headers.insert(name.as_str(), value),
-                Place::Query(name) => secret_query.insert(name.as_str(), value),
-            };
-        }
-        let is_get = offer.method == "GET";
-        Self {
-            method: &offer.method,
-            url: offer.server.as_ref().map_or_else(|| format!("env:{UPSTREAM_URL}"), plain),
-            path: Some(request.path.as_str()).filter(|path| !path.is_empty()),
-            query: &request.query,
-            secret_query,
-            headers,
-            input_headers: &request.headers,
-            body: match &request.body {
-                Body::None => (!is_get).then(|| json!("none")),
-                Body::Rest => (offer.method == "DELETE").then(|| json!("rest")),
-                Body::Field(field) => Some(json!({ "field": field })),
-            },
-            encoding: request.is_form.then_some("form"),
-            idempotent: is_get.then_some(true),
         }
     }
 }

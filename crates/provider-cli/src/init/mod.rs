@@ -13,11 +13,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use serde::Serialize;
 use stellar_agent_protocol::{Amount, Network};
 use stellar_agent_transport::cli::UsageError;
 use url::Url;
 
-use self::draft::{Draft, UPSTREAM_URL};
+use self::draft::{Draft, SCHEMA_FILE, UPSTREAM_URL};
 use self::env_file::Variable;
 use self::report::{Report, Sold};
 use self::terms::Terms;
@@ -92,7 +93,7 @@ impl Init {
 
         let needed = api.offers.iter().flat_map(|offer| &offer.request.credentials);
         let credentials: BTreeMap<_, _> = needed.map(|key| (key.variable.as_str(), key)).collect();
-        let mut variables = draft::variables(upstream.as_str().trim_end_matches('/'), self.network);
+        let mut variables = draft::variables(upstream.as_str(), self.network);
         variables.extend(credentials.values().map(|key| Variable {
             name: key.variable.clone(),
             value: String::new(),
@@ -110,17 +111,14 @@ impl Init {
                 env_file.display()
             )
         })?;
+        let schema = self.config.with_file_name(SCHEMA_FILE);
+        if !schema.exists() {
+            create(folder, &schema, &stellar_agent_gateway::config::json_schema())
+                .with_context(|| format!("cannot write {}", schema.display()))?;
+        }
         create(folder, &self.config, &draft).with_context(|| format!("cannot write {path}"))?;
 
-        for offer in &api.offers {
-            notes.extend(offer.notes.iter().map(|note| format!("{} {note}", offer.name)));
-            notes.extend(
-                offer
-                    .server
-                    .iter()
-                    .map(|url| format!("{} calls {}", offer.name, source::plain(url))),
-            );
-        }
+        notes.extend(report::notes(&api.offers));
         notes.push(format!("Keep {} out of version control", env_file.display()));
         notes.push(ONE_STORE.to_owned());
         let sold = draft.services.iter().zip(&api.offers).map(|(service, offer)| Sold {
@@ -211,13 +209,13 @@ impl Init {
     }
 }
 
-/// Writes all of the config or none of it, and never over another file.
-fn create(folder: &Path, path: &Path, draft: &Draft<'_>) -> Result<()> {
+/// Writes all of a JSON file or none of it, and never over another file.
+fn create(folder: &Path, path: &Path, content: &impl Serialize) -> Result<()> {
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644));
     let mut file = builder.tempfile_in(folder)?;
-    file.write_all((serde_json::to_string_pretty(draft)? + "\n").as_bytes())?;
+    file.write_all((serde_json::to_string_pretty(content)? + "\n").as_bytes())?;
     file.persist_noclobber(path)?;
     Ok(())
 }

@@ -1,12 +1,14 @@
 //! What `init` tells the operator.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
 use serde::Serialize;
 use stellar_agent_protocol::{Charge, printable};
 
-use crate::openapi::{Credential, Skipped};
+use super::source::plain;
+use crate::openapi::{Credential, Offer, Skipped};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,6 +29,18 @@ pub struct Sold<'a> {
     pub operation: String,
     pub price: &'a str,
     pub charge: Charge,
+}
+
+/// Each note on `offers` once, after the names of those that it is about.
+pub fn notes(offers: &[Offer]) -> impl Iterator<Item = String> {
+    let mut subjects: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for offer in offers {
+        let server = offer.server.iter().map(|url| format!("calls its own server, {}", plain(url)));
+        for note in offer.notes.iter().cloned().chain(server) {
+            subjects.entry(note).or_default().push(&offer.name);
+        }
+    }
+    subjects.into_iter().map(|(note, names)| format!("{}: {note}", names.join(", ")))
 }
 
 /// One line for each skipped operation.

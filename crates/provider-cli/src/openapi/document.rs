@@ -19,6 +19,7 @@ impl Document {
         let root = match text.trim_start().chars().next() {
             None => bail!("it is empty"),
             Some('<') => bail!("it is a web page; give the document itself, often /openapi.json"),
+            Some('/' | '`') => bail!("it starts with a comment or a code fence; remove that"),
             // YAML also reads JSON that was edited by hand, with a comma left over.
             Some('{') => serde_json::from_str(text)
                 .or_else(|error| yaml(text).map_err(|_| error))

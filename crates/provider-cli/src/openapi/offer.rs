@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use stellar_agent_gateway::upstream::{BodySource, Encoding, Upstream, UpstreamConfig};
 use stellar_agent_protocol::Schema;
 use stellar_agent_protocol::manifest::Example;
 use stellar_agent_protocol::schema::SchemaErrorKind;
 use url::Url;
 
 use super::document::{self, Document, items};
-use super::request::{Body, Request};
+use super::request::Request;
 use super::response::{Answers, Response};
 use super::schema::Detail;
+use super::security::Place;
 use super::{Operation, Reason, text};
 
 /// An example that is larger teaches little, and crowds services out of the manifest.
@@ -47,7 +49,11 @@ impl Offer {
             tags: Vec::new(),
             method: "POST".to_owned(),
             server: None,
-            request: Request { schema: schema.clone(), body: Body::Rest, ..Request::default() },
+            request: Request {
+                schema: schema.clone(),
+                body: Some(BodySource::Rest),
+                ..Request::default()
+            },
             output_schema: schema,
             example: None,
             notes: vec![
@@ -97,14 +103,14 @@ impl Offer {
             Some(text::paragraphs(prose("description"), 1000)).filter(|text| !text.is_empty());
         if description.is_none() {
             notes.push(
-                "has no description, and agents choose by it; write one in the config".to_owned(),
+                "no description, and agents choose by it; write one in the config".to_owned(),
             );
         }
         let tags = items(&operation.fields["tags"])
             .filter_map(Value::as_str)
             .map(|tag| text::slug(tag, 32));
         let tags: BTreeSet<_> = tags.filter(|tag| !tag.is_empty()).take(10).collect();
-        Ok(Self {
+        let offer = Self {
             name: operation.name.clone(),
             description: description.or(title.clone()).unwrap_or_else(|| operation.route()),
             title,
@@ -116,6 +122,51 @@ impl Offer {
             output_schema: response.schema,
             example,
             notes,
+        };
+        offer.check_upstream()?;
+        Ok(offer)
+    }
+
+    /// How the gateway calls this operation of the API at `url`.
+    pub fn upstream(&self, url: String) -> UpstreamConfig {
+        let request = &self.request;
+        let is_body_usual = matches!(self.method.as_str(), "POST" | "PUT" | "PATCH");
+        let usual_body = if is_body_usual { BodySource::Rest } else { BodySource::None };
+        let body = request.body.clone().unwrap_or(BodySource::None);
+        let mut upstream = UpstreamConfig {
+            url,
+            path: Some(request.path.clone()).filter(|path| !path.is_empty()),
+            method: Some(self.method.clone()),
+            query: request.query.clone(),
+            input_headers: request.headers.clone(),
+            body: Some(body).filter(|body| *body != usual_body),
+            encoding: request.is_form.then_some(Encoding::Form),
+            idempotent: self.method == "GET",
+            ..UpstreamConfig::default()
+        };
+        for credential in &request.credentials {
+            let value = format!("env:{}", credential.variable);
+            match credential.place.clone() {
+                Place::Header(name) => upstream.headers.insert(name, value),
+                Place::Query(name) => upstream.secret_query.insert(name, value),
+            };
+        }
+        upstream
+    }
+
+    /// Has the gateway judge the call, with stand-ins for what the operator will supply.
+    fn check_upstream(&self) -> Result<(), Reason> {
+        let credentials = self.request.credentials.iter();
+        let environment = credentials.map(|key| (key.variable.as_str(), "stand-in")).collect();
+        let config = self.upstream("http://localhost".to_owned());
+        let checked =
+            Upstream::new(&config, &self.request.schema, &self.output_schema, &environment);
+        checked.map(drop).map_err(|faults| {
+            let faults = faults.iter().map(|fault| format!("{}: {}", fault.pointer, fault.message));
+            format!(
+                "cannot be called by the gateway ({:.300})",
+                faults.collect::<Vec<_>>().join("; ")
+            )
         })
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
-use stellar_agent_transport::http::HeaderName;
+use stellar_agent_gateway::upstream::BodySource;
 
 use super::document::{Document, essence, example, items, members};
 use super::schema::{Converter, Detail, Side, types};
@@ -17,17 +17,6 @@ const OWN_HEADERS: [&str; 6] =
     ["accept", "content-type", "content-length", "host", "idempotency-key", "user-agent"];
 const FORM: &str = "application/x-www-form-urlencoded";
 
-/// What is sent as the body.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub enum Body {
-    #[default]
-    None,
-    /// The input, without the fields that are parameters.
-    Rest,
-    /// One field of the input.
-    Field(String),
-}
-
 /// How a buyer's input becomes a request.
 #[derive(Debug, Default)]
 pub struct Request {
@@ -39,7 +28,7 @@ pub struct Request {
     pub query: BTreeMap<String, String>,
     pub headers: BTreeMap<String, String>,
     pub credentials: Vec<Credential>,
-    pub body: Body,
+    pub body: Option<BodySource>,
     pub is_form: bool,
     /// Optional parameters that cannot be sent.
     pub left_out: Vec<String>,
@@ -76,13 +65,6 @@ impl Request {
                 return Err("sends a body with GET".to_owned());
             }
             request.add_body(document, &mut converter, document.follow(body)?)?;
-        }
-        let secret_headers = request.credentials.iter().filter_map(|key| match &key.place {
-            Place::Header(name) => Some(name),
-            Place::Query(_) => None,
-        });
-        for name in secret_headers.chain(request.headers.keys()) {
-            HeaderName::try_from(name).map_err(|_| format!("has a bad header name, {name:.60}"))?;
         }
         request.schema = converter.finish(request.schema)?;
         Ok(request)
@@ -187,11 +169,11 @@ impl Request {
                 self.add_field(name, "", field.clone(), is_required);
             }
             self.example.extend(sample.and_then(Value::as_object).cloned().unwrap_or_default());
-            self.body = Body::Rest;
+            self.body = Some(BodySource::Rest);
         } else {
             let field = self.add_field("body", "request", schema, true);
             self.example.extend(sample.map(|value| (field.clone(), value.clone())));
-            self.body = Body::Field(field);
+            self.body = Some(BodySource::Field(field));
         }
         Ok(())
     }

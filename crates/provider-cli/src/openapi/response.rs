@@ -1,6 +1,7 @@
 //! An operation's successful answer, as the output object that the gateway makes of it.
 
 use serde_json::{Value, json};
+use stellar_agent_gateway::upstream::{file_output_schema, result_output_schema};
 
 use super::document::{Document, essence, example, members};
 use super::schema::{Converter, Detail, Side, types};
@@ -75,14 +76,14 @@ impl Response {
     ) -> Result<Self, Reason> {
         let sample = example(document, media).cloned();
         let wrapped = |schema| Self {
-            schema: json!({ "type": "object", "required": ["result"], "properties": { "result": schema } }),
+            schema: result_output_schema(schema),
             example: sample.as_ref().map(|sample| json!({ "result": sample })),
         };
         if kind != "application/json" && !kind.ends_with("+json") {
             return Ok(match kind {
                 "" | "*/*" | "text/*" | "application/*" => Self::any(),
                 "text/plain" => wrapped(json!({ "type": "string" })),
-                _ => Self { schema: file_schema(), example: None },
+                _ => Self { schema: file_output_schema(), example: None },
             });
         }
 
@@ -110,8 +111,4 @@ fn may_be_null(schema: &Value) -> bool {
         || is_listed("type", |kind| kind == "null")
         || is_listed("anyOf", may_be_null)
         || is_listed("oneOf", may_be_null)
-}
-
-fn file_schema() -> Value {
-    json!({ "type": "object", "required": ["file"], "properties": { "file": { "type": "object" } } })
 }

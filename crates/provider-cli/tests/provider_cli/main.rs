@@ -4,6 +4,7 @@
 mod approval;
 mod books;
 mod dev;
+mod init;
 mod launch;
 mod status;
 mod story;
