@@ -4,7 +4,10 @@ use std::{num::NonZero, sync::LazyLock, thread};
 
 use serde_json::Value;
 use stellar_agent_protocol::{InputError, Schema};
-use tokio::sync::Semaphore;
+use tokio::{
+    runtime::{Builder, Runtime},
+    sync::Semaphore,
+};
 
 /// Up to this size, reading JSON takes well under a millisecond.
 const INLINE_BYTES: usize = 32 << 10;
@@ -12,6 +15,13 @@ const INLINE_BYTES: usize = 32 << 10;
 /// A parsed document can be a hundred times its text, so only one per core exists at a time.
 static PARSERS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(thread::available_parallelism().map_or(1, NonZero::get)));
+
+/// The allocator keeps a document's memory for the thread that parsed it. In the shared blocking
+/// pool that would be a different thread each time.
+static PARSER_THREADS: LazyLock<Runtime> = LazyLock::new(|| {
+    let runtime = Builder::new_current_thread().thread_name("parser").build();
+    runtime.expect("a runtime without drivers needs no resource")
+});
 
 #[derive(Clone, Copy)]
 pub(crate) enum Effort {
@@ -41,7 +51,7 @@ pub(crate) async fn check<T: Send + 'static>(
         return done;
     }
     let turn = PARSERS.acquire().await;
-    let work = tokio::task::spawn_blocking(move || {
+    let work = PARSER_THREADS.spawn_blocking(move || {
         let _turn = turn;
         work(Effort::Full).expect("full effort gives a verdict")
     });

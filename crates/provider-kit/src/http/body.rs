@@ -5,6 +5,7 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use http_body_util::BodyExt;
+use memmap2::MmapMut;
 use stellar_agent_protocol::ProblemCode;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -16,6 +17,9 @@ const FIRST_BYTES_WITHIN: Duration = Duration::from_secs(10);
 const SLOWEST_BYTES_PER_SECOND: usize = 64 << 10;
 /// Bodies up to this size cost no more than their connection's buffers, and are not counted.
 pub(super) const SMALL_BYTES: usize = 16 << 10;
+/// The allocator would keep a larger block for each thread that ever read one, so such a body
+/// gets pages of its own, which go back to the system with it.
+const HEAP_BYTES: usize = 1 << 20;
 
 /// Bytes of larger bodies that the process holds before anyone has paid for them.
 static UNPAID_BYTES: Semaphore = Semaphore::const_new(256 << 20);
@@ -25,6 +29,47 @@ pub(super) struct Received {
     pub _share: Option<SemaphorePermit<'static>>,
 }
 
+enum Buffer {
+    Heap(Vec<u8>),
+    /// With the bytes in use. Pages beyond them cost nothing.
+    Pages(MmapMut, usize),
+}
+
+impl Buffer {
+    fn len(&self) -> usize {
+        match self {
+            Self::Heap(bytes) => bytes.len(),
+            Self::Pages(_, used) => *used,
+        }
+    }
+
+    /// The caller keeps the total within `max_bytes`.
+    fn push(&mut self, chunk: &[u8], max_bytes: usize) -> std::io::Result<()> {
+        let total = self.len() + chunk.len();
+        match self {
+            Self::Heap(bytes) if total <= HEAP_BYTES => bytes.extend_from_slice(chunk),
+            Self::Heap(bytes) => {
+                let mut pages = MmapMut::map_anon(max_bytes)?;
+                pages[..bytes.len()].copy_from_slice(bytes);
+                pages[bytes.len()..total].copy_from_slice(chunk);
+                *self = Self::Pages(pages, total);
+            }
+            Self::Pages(pages, used) => {
+                pages[*used..total].copy_from_slice(chunk);
+                *used = total;
+            }
+        }
+        Ok(())
+    }
+
+    fn into_bytes(self) -> Bytes {
+        match self {
+            Self::Heap(bytes) => bytes.into(),
+            Self::Pages(pages, used) => Bytes::from_owner(pages).slice(..used),
+        }
+    }
+}
+
 pub(super) fn check_length(body: &Body, max_bytes: usize) -> Result<(), Rejection> {
     if body.size_hint().lower() > max_bytes as u64 { Err(too_large(max_bytes)) } else { Ok(()) }
 }
@@ -32,8 +77,7 @@ pub(super) fn check_length(body: &Body, max_bytes: usize) -> Result<(), Rejectio
 pub(super) async fn receive(mut body: Body, max_bytes: usize) -> Result<Received, Rejection> {
     check_length(&body, max_bytes)?;
     let started = tokio::time::Instant::now();
-    let declared = body.size_hint().lower() as usize;
-    let mut bytes = Vec::new();
+    let mut bytes = Buffer::Heap(Vec::new());
     let mut share: Option<SemaphorePermit<'static>> = None;
     while !body.is_end_stream() {
         let earned = Duration::from_secs((bytes.len() / SLOWEST_BYTES_PER_SECOND) as u64);
@@ -57,16 +101,14 @@ pub(super) async fn receive(mut body: Body, max_bytes: usize) -> Result<Received
                 None => share = Some(more),
             }
         }
-        if bytes.is_empty() && body.is_end_stream() {
+        if bytes.len() == 0 && body.is_end_stream() {
             return Ok(Received { bytes: chunk, _share: share });
         }
-        if total > SMALL_BYTES {
-            // Growing step by step would leave as much again behind in the allocator.
-            bytes.reserve_exact(declared.saturating_sub(bytes.len()));
-        }
-        bytes.extend_from_slice(&chunk);
+        bytes
+            .push(&chunk, max_bytes)
+            .map_err(|_| Rejection::unavailable("The provider is out of memory."))?;
     }
-    Ok(Received { bytes: bytes.into(), _share: share })
+    Ok(Received { bytes: bytes.into_bytes(), _share: share })
 }
 
 /// Whether every reader finds in this I-JSON what the schema check did, so that a large input
