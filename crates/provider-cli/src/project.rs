@@ -16,6 +16,11 @@ use stellar_agent_transport::cli::UsageError;
 use crate::flags::ProjectArgs;
 use crate::output::log;
 
+/// Whether a verifier has something to pay for: it buys only a service's example.
+pub fn has_example(file: &ConfigFile) -> bool {
+    file.written().services.iter().any(|service| !service.examples.is_empty())
+}
+
 /// HTTP headers, as names and values.
 pub type Headers = Vec<(String, String)>;
 

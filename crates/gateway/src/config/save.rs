@@ -1,4 +1,4 @@
-//! Writing the agent id back, with the rest of the file left as its author wrote it.
+//! Writing to a config, with the rest of the file left as its author wrote it.
 
 use std::{
     fs::{self, File},
@@ -6,13 +6,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use stellar_agent_protocol::manifest::Example;
+
 use super::{
-    AgentIdConfig, ConfigErrors, ConfigFile,
+    AgentIdConfig, ConfigErrors, ConfigFile, Fault,
     environment::{entries, reference},
     source::Source,
 };
 
-/// Why an agent id was not saved.
+/// Why a change was not saved.
 #[derive(Debug, thiserror::Error)]
 pub enum SaveError {
     /// The config or its `.env` no longer loads.
@@ -34,24 +36,51 @@ impl ConfigFile {
         };
         let edited = match variable {
             Some(name) => with_variable(self.path().with_file_name(".env"), name, agent_id)?,
-            None => with_agent_id(current.source.clone(), agent_id),
+            None => {
+                with_member(current.source.clone(), "/provider", "agentId", &agent_id.to_string())
+            }
         };
-        match replace(&edited.path, &edited.bytes()) {
-            Ok(()) => Ok(edited.path),
-            Err(error) => Err(SaveError::Write(edited.path, error)),
+        save(edited)
+    }
+
+    /// Gives `service` its first example. One that has an example already is refused.
+    pub fn save_example(&self, service: &str, example: &Example) -> Result<PathBuf, SaveError> {
+        let current = Self::read(self.path())?;
+        let at = format!("/services/{}", current.service_without_example(service)?);
+        let examples = serde_json::json!([example]).to_string();
+        save(with_member(current.source, &at, "examples", &examples))
+    }
+
+    /// The index of `service`, if [`save_example`](Self::save_example) would take it.
+    pub fn service_without_example(&self, service: &str) -> Result<usize, ConfigErrors> {
+        let services = &self.written.services;
+        let index = (services.iter().position(|entry| entry.name == service))
+            .ok_or_else(|| self.refuse(Fault::new("/services", "there is no such service")))?;
+        if services[index].examples.is_empty() {
+            return Ok(index);
         }
+        let fault = Fault::new(format!("/services/{index}/examples"), "it has an example already");
+        Err(self.refuse(fault.suggest("remove it to save another")))
     }
 }
 
-fn with_agent_id(mut config: Source, agent_id: u32) -> Source {
-    let (provider, old) = (config.span("/provider"), config.span("/provider/agentId"));
-    if old == provider {
-        let inside = &config.text[provider.start + 1..];
+fn save(edited: Source) -> Result<PathBuf, SaveError> {
+    match replace(&edited.path, &edited.bytes()) {
+        Ok(()) => Ok(edited.path),
+        Err(error) => Err(SaveError::Write(edited.path, error)),
+    }
+}
+
+/// Sets `key` of the object at `pointer`. A new key goes after the object's `name`.
+fn with_member(mut config: Source, pointer: &str, key: &str, json: &str) -> Source {
+    let (object, old) = (config.span(pointer), config.span(&format!("{pointer}/{key}")));
+    if old == object {
+        let inside = &config.text[object.start + 1..];
         let indent = &inside[..inside.len() - inside.trim_start().len()];
-        let entry = format!(",{indent}\"agentId\": {agent_id}");
-        config.text.insert_str(config.span("/provider/name").end, &entry);
+        let entry = format!(",{indent}\"{key}\": {json}");
+        config.text.insert_str(config.span(&format!("{pointer}/name")).end, &entry);
     } else {
-        config.text.replace_range(old, &agent_id.to_string());
+        config.text.replace_range(old, json);
     }
     config
 }

@@ -4,8 +4,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use serde_json::Value;
 use stellar_agent_chain::local_devnet;
+use stellar_agent_gateway::ConfigFile;
 use stellar_agent_payment_client::{Job, Offer, Payment, Progress};
-use stellar_agent_protocol::{Mode, Network};
+use stellar_agent_protocol::manifest::Example;
+use stellar_agent_protocol::{Mode, Network, json};
 use stellar_agent_transport::HttpClient;
 use stellar_agent_transport::cli::UsageError;
 use stellar_agent_verifier::sample_call;
@@ -16,6 +18,7 @@ use super::child::stop_requested;
 use super::network::{Endpoints, NETWORK};
 use super::sandbox::{Ports, Sandbox, SandboxArgs};
 use super::session::{Session, Slot};
+use crate::openapi::MAX_EXAMPLE_BYTES;
 use crate::output::{failure, input, log, one_line, print_json, usdc};
 
 const EXAMPLES: &str = "\
@@ -42,6 +45,9 @@ pub struct Try {
     /// Call a provider that is already running on a test network
     #[arg(long, value_name = "URL", conflicts_with_all = ["config", "with", "command"])]
     manifest: Option<String>,
+    /// Publish this call as the service's example, which is what a verifier pays for
+    #[arg(long, conflicts_with_all = ["manifest", "command"])]
+    save_example: bool,
     #[command(flatten)]
     sandbox: SandboxArgs,
 }
@@ -53,24 +59,44 @@ impl Try {
         let stop = stop_requested()?;
         tokio::select! {
             () = stop => bail!("interrupted"),
-            called = self.call(input) => report(&called?, json),
+            called = self.call(input) => {
+                let paid = called?;
+                report(&paid.job, json)?;
+                if self.save_example { self.save(paid) } else { Ok(()) }
+            }
         }
     }
 
-    async fn call(&self, input: Option<Value>) -> Result<Job> {
+    fn save(&self, Paid { job, input, .. }: Paid) -> Result<()> {
+        let output = job.output().context("the job has no output")?.get();
+        let example = Example { input, output: json::parse_exact(output.as_bytes())? };
+        ensure!(
+            serde_json::to_vec(&example)?.len() <= MAX_EXAMPLE_BYTES,
+            "the call was not saved: an example may have {MAX_EXAMPLE_BYTES} bytes; try a smaller one"
+        );
+        let service = &job.terms.service;
+        let saved = ConfigFile::read(&self.sandbox.config)?.save_example(service, &example)?;
+        log(format!("Saved in {} as the public example of {service}", saved.display()));
+        Ok(())
+    }
+
+    async fn call(&self, input: Option<Value>) -> Result<Paid> {
         let service = self.service.as_deref();
         if let Some(url) = self.manifest.as_deref().map(str::trim) {
             let order = Order::new(url, service, input).await?;
-            return Ok(order.pay(&self.network_of(url).await).await?.job);
+            return order.pay(&self.network_of(url).await).await;
         }
         let call = async |session: Session| {
             let order = Order::new(&session.manifest_url, service, input).await?;
+            if self.save_example {
+                ConfigFile::read(&self.sandbox.config)?.service_without_example(&order.service)?;
+            }
             session.upstreams.ensure_up(&order.service).await?;
             order.pay(&session.endpoints).await
         };
         if let Some(session) = Slot::of(&self.sandbox.config).session().await? {
             log("Using the `provider-kit dev` that is running here, and starting nothing");
-            return Ok(call(session).await?.job);
+            return call(session).await;
         }
 
         let ports = Ports { provider: Some(0), devnet: 0 };
@@ -81,11 +107,11 @@ impl Try {
             paid = call => paid,
         };
         sandbox.stop().await;
-        let Paid { job, has_files } = paid?;
-        if has_files {
+        let paid = paid?;
+        if paid.has_files {
             log("The output's files went with this run; they stay while `provider-kit dev` runs");
         }
-        Ok(job)
+        Ok(paid)
     }
 
     /// A provider on this machine is taken to use the devnet, if one is running.
@@ -111,6 +137,7 @@ struct Order {
 
 struct Paid {
     job: Job,
+    input: Value,
     has_files: bool,
 }
 
@@ -144,7 +171,7 @@ impl Order {
         let client = network.client(folder.path()).await?.on_progress(|_, step| tell(*step));
         let client = client.with_http_client(HttpClient::trusted());
 
-        let quote = client.quote_offer(&offer, &service, input).await?;
+        let quote = client.quote_offer(&offer, &service, input.clone()).await?;
         let key = network.throwaway(&client, quote.terms().price).await?;
         log(format!("Paying {} of test money from {}", usdc(quote.terms().price), key.account()));
         let client = client.with_signer(key);
@@ -152,7 +179,7 @@ impl Order {
         if job.output().is_some() && !job.payment.is_final() {
             job = client.confirm(job.id).await?;
         }
-        Ok(Paid { has_files: !client.files_of(&job).is_empty(), job })
+        Ok(Paid { has_files: !client.files_of(&job).is_empty(), job, input })
     }
 }
 

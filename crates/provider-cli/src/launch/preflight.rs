@@ -12,16 +12,21 @@ use stellar_agent_transport::{Bytes, HttpClient, Limits};
 
 use super::command::Order;
 use super::plan::{Goal, funding_advice};
-use crate::project::Project;
+use crate::flags::config_flag;
+use crate::project::{Project, has_example};
 
 const FACILITATOR_LIMITS: Limits = Limits { deadline: Duration::from_secs(15), max_body: 1 << 20 };
 
-/// Checks the RPC, HTTPS and the facilitator, and names every problem at once.
+/// Checks the RPC, HTTPS, the facilitator and the example, and names every problem at once.
 pub(super) async fn check(project: &Project, order: &Order) -> Result<Rpc> {
     let facilitator =
         async { if order.goal == Goal::Launch { facilitator(project).await } else { Ok(()) } };
     let (rpc, facilitator) = tokio::join!(project.rpc(), facilitator);
-    let problems = [("HTTPS", https(project, order)), ("facilitator", facilitator)];
+    let problems = [
+        ("HTTPS", https(project, order)),
+        ("facilitator", facilitator),
+        ("example", example(project, order)),
+    ];
     let mut problems: Vec<_> = problems
         .into_iter()
         .filter_map(|(name, check)| check.err().map(|error| format!("{name}: {error:#}")))
@@ -31,6 +36,17 @@ pub(super) async fn check(project: &Project, order: &Order) -> Result<Rpc> {
     }
     problems.extend(rpc.err().map(|error| format!("RPC: {error:#}")));
     bail!("the provider is not ready, and nothing was signed\n{}", problems.join("\n"))
+}
+
+fn example(project: &Project, order: &Order) -> Result<()> {
+    match project.config() {
+        Some(file) if order.validator.is_some() && !has_example(file) => bail!(
+            "no service has an example for the verifier to pay for; run `provider-kit try \
+             --save-example{}`",
+            config_flag(file.path())
+        ),
+        _ => Ok(()),
+    }
 }
 
 fn https(project: &Project, order: &Order) -> Result<()> {

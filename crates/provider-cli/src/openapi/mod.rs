@@ -10,6 +10,7 @@ mod text;
 
 use std::collections::HashMap;
 
+pub(crate) use self::offer::MAX_EXAMPLE_BYTES;
 pub use document::Document;
 use document::members;
 pub use offer::Offer;

@@ -17,7 +17,7 @@ use super::security::Place;
 use super::{Operation, Reason, text};
 
 /// An example that is larger teaches little, and crowds services out of the manifest.
-const MAX_EXAMPLE_BYTES: usize = 4096;
+pub const MAX_EXAMPLE_BYTES: usize = 4096;
 /// What a service's name, price and other short fields take in a manifest, at most.
 const FIXED_BYTES: usize = 512;
 

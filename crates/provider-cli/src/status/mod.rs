@@ -18,7 +18,7 @@ use crate::dev;
 use crate::flags::ProjectArgs;
 use crate::launch::{Subject, standing};
 use crate::output::{print, print_json};
-use crate::project::Project;
+use crate::project::{Project, has_example};
 
 const LOCAL_HEALTH: Limits = Limits { deadline: Duration::from_secs(2), max_body: 4096 };
 
@@ -76,6 +76,7 @@ fn read(args: &ProjectArgs) -> Result<Option<ConfigFile>> {
 }
 
 async fn show(args: &ProjectArgs, file: Option<ConfigFile>, json: bool) -> Result<()> {
+    let lacks_example = file.as_ref().is_some_and(|file| !has_example(file));
     let (running, stage) = match file {
         Some(file) => {
             let (running, missing) = (running(&file).await?, missing(&file, args));
@@ -91,7 +92,8 @@ async fn show(args: &ProjectArgs, file: Option<ConfigFile>, json: bool) -> Resul
             (Some(Running::Provider(project.base_url.clone())), on_chain(&project).await?)
         }
     };
-    let report = Report { next: next::step(args, running.as_ref(), &stage), running, stage };
+    let report =
+        Report { next: next::step(args, running.as_ref(), &stage, lacks_example), running, stage };
     if json { print_json(&report) } else { print(report) }
 }
 

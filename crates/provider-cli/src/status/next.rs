@@ -13,13 +13,22 @@ pub struct Next {
     pub why: String,
 }
 
-pub fn step(args: &ProjectArgs, running: Option<&Running>, stage: &Stage) -> Next {
+pub fn step(
+    args: &ProjectArgs,
+    running: Option<&Running>,
+    stage: &Stage,
+    lacks_example: bool,
+) -> Next {
     let next = |command: String, why: &str| Next { command, why: why.to_owned() };
     let kit = |command: &str, why: &str| next(args.command_line(command), why);
     let (standing, manifest_url) = match stage {
         Stage::Local { .. } if running.is_none() => {
             let command = format!("provider-kit dev{}", config_flag(&args.config));
             return next(command, "sell it on a local network");
+        }
+        _ if lacks_example => {
+            let command = format!("provider-kit try --save-example{}", config_flag(&args.config));
+            return next(command, "publish one call as an example for buyers and verifiers");
         }
         Stage::Local { missing } => {
             return kit("launch", &format!("set {}, and go live", missing.join(" and ")));

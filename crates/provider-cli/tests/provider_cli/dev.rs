@@ -85,6 +85,30 @@ async fn try_starts_what_is_not_running_even_after_dev_was_killed() {
 }
 
 #[tokio::test]
+async fn a_verifier_is_asked_only_once_a_call_is_saved_as_an_example() {
+    let (world, shop) = (World::start().await, Shop::open().await);
+    let mut config = shop.config();
+    config["services"][0].as_object_mut().unwrap().remove("examples");
+    config["baseUrl"] = json!("https://127.0.0.1:1");
+    config["payTo"] = json!(world.account("0").await.account());
+    config["facilitator"] = json!(world.devnet.facilitator_url());
+    let before = format!("{config:#}");
+    world.write(CONFIG, &before);
+    let validator = world.account("0").await.account().to_string();
+    let launch = world.kit(&["launch", "--dry-run", "--validator", &validator]);
+    launch.exits(1).await.complains("provider-kit try --save-example");
+
+    let save = |input| world.kit(&["try", "shout", input, "--save-example"]);
+    save(r#"{"text": "fail"}"#).exits(1).await;
+    save(r#"{"text": "hi"}"#).exits(0).await;
+    save(r#"{"text": "again"}"#).exits(1).await.complains("has an example already");
+    let added = r#"      "examples": [{"input":{"text":"hi"},"output":{"text":"HI"}}],"#;
+    let name = "\"name\": \"shout\",\n";
+    assert_eq!(world.read(CONFIG), before.replace(name, &format!("{name}{added}\n")));
+    assert_eq!(shop.calls(), 2);
+}
+
+#[tokio::test]
 async fn dev_follows_the_config_and_keeps_the_last_good_one() {
     let (folder, shop) = project().await;
     let (mut dev, ready) = ready(folder.kit(DEV).and(&["--json"])).await;

@@ -93,7 +93,10 @@ async fn a_fastapi_app_is_sold_tried_launched_and_verified() {
     assert_eq!(counted.json(), json!({ "keywords": [{ "word": "b", "count": 2 }] }));
     let slug = world.kit(&["try", "slug", r#"{"title": "Why? #1", "separator": "_"}"#]);
     assert_eq!(slug.exits(0).await.json(), json!({ "slug": "why_1" }));
-    world.kit(&["status"]).exits(0).await.prints("provider-kit launch");
+    let status = || world.kit(&["status"]).env("PORT", "0").exits(0);
+    status().await.prints("provider-kit try --save-example");
+    world.kit(&["try", "--save-example"]).exits(0).await;
+    status().await.prints("provider-kit launch");
     dev.signal("INT").await;
     dev.exits(0).await;
 
@@ -140,7 +143,7 @@ async fn a_fastapi_app_is_sold_tried_launched_and_verified() {
         get(&http, &format!("{watcher_url}/receipts/{hash}.{kind}")).await.unwrap()
     };
     let receipt = Hashed::<VerificationReceipt>::read(&fetch("json").await).unwrap();
-    assert_eq!(record.response, 100, "{receipt:#?}");
+    assert_eq!(record.response, 100, "{}", json!(*receipt));
     for badge in Badge::ALL {
         assert_eq!(fetch(&format!("{}.svg", badge.slug())).await, badge.svg(&receipt));
     }

@@ -43,6 +43,7 @@ impl Rig {
             "services": [{
                 "name": "count", "description": "Counts words.", "price": "0.01",
                 "inputSchema": object, "outputSchema": object,
+                "examples": [{ "input": {}, "output": {} }],
                 "upstream": { "url": "http://127.0.0.1:1/count" },
             }],
         });
