@@ -16,7 +16,7 @@ pub struct Environment(HashMap<String, String>);
 
 impl Environment {
     pub(super) fn load(dotenv: &Path) -> Result<Self, Mistake> {
-        let mut variables = Vec::new();
+        let mut variables = HashMap::new();
         // Python's virtual environments are often folders of this name.
         if let Some(source) = if dotenv.is_dir() { None } else { Source::read(dotenv)? } {
             let entries = entries(&source)?.into_iter();

@@ -99,6 +99,7 @@ impl ConfigFile {
         mistakes.keep(self.check_limits(base_url.as_deref(), overrides));
         let ((base_url, (pay_to, agent_id)), (fixed, services)) =
             mistakes.finish(base_url.zip(payee).zip(fixed.zip(services)))?;
+        self.check_files(&fixed, &services)?;
 
         let listing = self.listing(&base_url, pay_to, agent_id).id(&fixed.id);
         let listing = services.iter().map(|s| s.service.clone()).fold(listing, Listing::service);
@@ -124,6 +125,20 @@ impl ConfigFile {
             return Ok(());
         };
         Err(self.refuse(fault))
+    }
+
+    /// Otherwise each buyer would pay, and the API would work, for a file that cannot be kept.
+    fn check_files(&self, fixed: &Fixed, services: &[Resolved]) -> Result<(), ConfigErrors> {
+        if matches!(fixed.store, Location::Url(_))
+            && fixed.files.is_none()
+            && let Some(at) = services.iter().position(|s| s.upstream.answers_with_files())
+        {
+            let name = &self.written.services[at].name;
+            let problem = format!("{name:?} answers with files, which PostgreSQL does not keep");
+            let help = "add \"files\": s3://bucket/prefix, or a folder that all gateways share";
+            return Err(self.refuse(Fault::new("/store", problem).suggest(help)));
+        }
+        Ok(())
     }
 
     pub(super) fn hold(&self) -> Duration {

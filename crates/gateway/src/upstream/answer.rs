@@ -58,6 +58,10 @@ impl Reader {
         Self { secrets, wrapper }
     }
 
+    pub fn expects_file(&self) -> bool {
+        self.wrapper == Some(FILE)
+    }
+
     pub async fn output(&self, answer: Response<Bytes>, job: &Job) -> Result<Bytes, ServiceError> {
         let header = |name| answer.headers().get(name).and_then(|value| value.to_str().ok());
         if header(header::CONTENT_ENCODING).is_some_and(|coding| coding != "identity") {
@@ -100,7 +104,7 @@ impl Reader {
         let is_output = |value: &Value| self.wrapper.is_none_or(|key| value.get(key).is_some());
         Ok(match parsed.flatten() {
             Some(value) if is_output(&value) => Content::Json(value),
-            _ if self.wrapper == Some(FILE) => Content::File,
+            _ if self.expects_file() => Content::File,
             _ if body.is_empty() && self.wrapper.is_none() => Content::Json(json!({})),
             _ if is_text => Content::Json(text(content_type.unwrap_or_default(), body).into()),
             Some(value) => Content::Json(value),

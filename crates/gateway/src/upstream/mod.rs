@@ -51,6 +51,11 @@ impl Upstream {
         if self.0.is_idempotent || self.0.poll.is_some() { service.repeatable() } else { service }
     }
 
+    /// Whether the output schema promises a file.
+    pub(crate) fn answers_with_files(&self) -> bool {
+        self.0.reader.expects_file()
+    }
+
     /// Looks at the upstream now, and then from time to time, so that buyers are turned away
     /// before they pay while it is down.
     pub async fn watch(&self) -> HealthWatch {

@@ -1,10 +1,11 @@
 //! The `stellar-gateway` binary.
 
-use std::{fs, net::TcpListener, process::Stdio, time::Duration};
+use std::{fs, future::pending, net::TcpListener, process::Stdio, time::Duration};
 
+use axum::{Router, routing::post};
 use serde_json::{Value, json};
 use stellar_agent_protocol::manifest;
-use stellar_agent_transport::{Bytes, HttpClient, Limits, http::Request};
+use stellar_agent_transport::{Bytes, HttpClient, Limits, Server, TlsFiles, http::Request};
 use tokio::{
     io::{AsyncBufReadExt, BufReader, Lines},
     process::{Child, ChildStderr, Command},
@@ -60,10 +61,7 @@ async fn get(client: &HttpClient, url: &str) -> String {
 #[tokio::test]
 async fn sighup_takes_a_good_config_and_keeps_the_old_one_over_a_bad() {
     let world = World::start().await;
-    // The base URL names the port, so the port is chosen first.
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let config =
-        with(world.config(&format!("http://{address}")), "/listen/port", json!(address.port()));
+    let config = reachable(&world);
     let config = with(config, "/services/0/upstream/headers", json!({ "X-Key": "env:API_KEY" }));
     let folder = Folder::holding(&config);
     fs::write(folder.path(".env"), "API_KEY=first-key").unwrap();
@@ -125,4 +123,64 @@ async fn check_reports_with_an_exit_code_and_opens_nothing() {
     let (code, _, error) = run(&["serve", "--config", "gone.json"]).await;
     assert!(code == 1 && error.contains("provider-kit init"), "{error}");
     assert_eq!(run(&["serve", "--bogus"]).await.0, 2);
+}
+
+/// The world's config, listening where its base URL says.
+fn reachable(world: &World) -> Value {
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    with(world.config(&format!("http://{address}")), "/listen/port", json!(address.port()))
+}
+
+/// The status of an unpaid request for a job.
+async fn ask(config: &Value, caller: &str) -> u16 {
+    let url = format!("{}/services/echo/jobs", config["baseUrl"].as_str().unwrap());
+    let request = Request::post(url).header("content-type", "application/json");
+    let request = request.header("x-real-ip", caller).body("{}".into()).unwrap();
+    let limits = Limits { deadline: PATIENCE, max_body: 1 << 20 };
+    HttpClient::trusted().send(request, limits).await.unwrap().status().as_u16()
+}
+
+#[tokio::test]
+async fn an_https_upstream_is_sold_only_if_trusted_and_its_file_goes_to_the_files_folder() {
+    let world = World::start().await;
+    let folder = Folder::holding(&sample());
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let tls = TlsFiles { cert: folder.path("cert"), key: folder.path("key") };
+    fs::write(&tls.cert, made.cert.pem()).unwrap();
+    fs::write(&tls.key, made.signing_key.serialize_pem()).unwrap();
+    let api = Server::bind(([127, 0, 0, 1], 0).into(), Some(tls)).await.unwrap();
+    let config = with(reachable(&world), "/services/0/upstream/url", json!(api.url()));
+    let config = with(config, "/files", json!("kept"));
+    folder.save(&config);
+    let table = post(async || ([("content-type", "text/csv")], "a,b"));
+    tokio::spawn(api.serve(Router::new().route("/", table), pending()));
+
+    let mut wary = Serving::start(command(&folder, &["serve"]));
+    wary.logged("the manifest is at ").await;
+    assert_eq!(ask(&config, "192.0.2.1").await, 503);
+    wary.child.kill().await.unwrap();
+
+    let mut trusting = command(&folder, &["serve"]);
+    trusting.env("SSL_CERT_FILE", "cert");
+    let mut gateway = Serving::start(trusting);
+    let output = world.call(&gateway.logged("the manifest is at ").await, "echo").await;
+    assert_eq!(get(&HttpClient::trusted(), output["file"]["url"].as_str().unwrap()).await, "a,b");
+    assert!(folder.path("kept").is_dir() && !folder.path("jobs.sqlite.files").exists());
+}
+
+#[tokio::test]
+async fn the_rate_limit_counts_each_caller_and_outlives_a_reload() {
+    let world = World::start().await;
+    let limit = json!({ "requests": 2, "windowSeconds": 3600, "keyHeader": "X-Real-IP" });
+    let config = with(reachable(&world), "/rateLimit", limit);
+    let folder = Folder::holding(&config);
+    let mut gateway = Serving::start(command(&folder, &["serve"]));
+    gateway.logged("the manifest is at ").await;
+    for status in [402, 402, 429] {
+        assert_eq!(ask(&config, "192.0.2.1").await, status);
+    }
+    gateway.signal("HUP").await;
+    gateway.logged("reloaded the config").await;
+    assert_eq!(ask(&config, "192.0.2.1").await, 429);
+    assert_eq!(ask(&config, "192.0.2.2").await, 402);
 }

@@ -10,7 +10,7 @@ use stellar_agent_gateway::{
 use stellar_agent_protocol::Charge;
 use stellar_agent_provider_kit::database::Location;
 
-use crate::world::{Folder, PAYEE, sample, with};
+use crate::world::{Folder, PAYEE, nowhere, sample, with};
 
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
@@ -69,7 +69,7 @@ fn every_published_key_is_read() {
             "inputSchema": { "type": "object" }, "outputSchema": { "type": "object" },
             "examples": [{ "input": {}, "output": {} }], "tags": ["all"], "maxInputBytes": 2048,
             "capacity": { "concurrency": 2, "maxQueued": 3, "maxQueueWaitSeconds": 4 },
-            "upstream": { "url": "http://127.0.0.1:1/all", "headers": { "X-Key": "env:PAY_TO" } },
+            "upstream": { "url": nowhere("/all"), "headers": { "X-Key": "env:PAY_TO" } },
         }],
     });
     assert!(jsonschema::is_valid(&json_schema(), &written));
@@ -183,17 +183,14 @@ fn all_unset_variables_are_shown_at_once_and_overrides_need_none() {
     assert_eq!(folder.load().unwrap_err().0.len(), keys.len() + 1);
 
     let overrides = Overrides {
-        base_url: Some("http://localhost:1".into()),
+        base_url: Some(nowhere("")),
         pay_to: Some(PAYEE.into()),
-        facilitator: Some("http://localhost:1".into()),
-        rpc_url: Some("http://localhost:1".into()),
+        facilitator: Some(nowhere("")),
+        rpc_url: Some(nowhere("")),
         store: Some(Location::Memory),
         ..Overrides::default()
     };
-    assert_eq!(
-        folder.read().resolve(&overrides).unwrap().manifest().base_url,
-        "http://localhost:1"
-    );
+    assert_eq!(folder.read().resolve(&overrides).unwrap().manifest().base_url, nowhere(""));
 }
 
 #[test]
@@ -231,4 +228,18 @@ fn paths_start_at_the_config_and_the_port_variable_wins() {
     let file = folder.read().with_environment(Environment::from_iter([("PORT", "9001")]));
     assert_eq!(file.store().unwrap(), Location::File(folder.path("jobs.sqlite")));
     assert_eq!(file.listen().unwrap().port(), 9001);
+}
+
+#[test]
+fn a_file_is_not_sold_with_nowhere_to_keep_it() {
+    let schema = stellar_agent_gateway::upstream::file_output_schema();
+    let store = nowhere("/jobs").replace("http:", "postgres:");
+    let config = with(sample(), "/store", json!(store));
+    Folder::holding(&config).load().unwrap();
+
+    let config = with(config, "/services/0/outputSchema", schema);
+    let mistake = only_mistake(&Folder::holding(&config));
+    assert_eq!(mistake.pointer, "/store");
+    assert!(mistake.to_string().contains("add \"files\""), "{mistake}");
+    Folder::holding(&with(config, "/files", json!("./files"))).load().unwrap();
 }

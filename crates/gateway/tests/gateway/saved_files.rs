@@ -95,3 +95,12 @@ fn saving_keeps_links_permissions_and_edits_made_since_reading() {
     assert!(folder.config().is_symlink());
     assert_eq!(fs::metadata(real).unwrap().permissions().mode() & 0o777, 0o640);
 }
+
+#[test]
+fn a_later_empty_line_in_dotenv_unsets_the_variable() {
+    let folder = Folder::holding(&with(sample(), "/provider/agentId", json!("env:T_AGENT")));
+    fs::write(folder.path(".env"), "T_AGENT=3\nT_AGENT=\n").unwrap();
+    assert_eq!(folder.read().agent_id().unwrap(), None);
+    folder.read().save_agent_id(9).unwrap();
+    assert_eq!(folder.read().agent_id().unwrap(), Some(9));
+}

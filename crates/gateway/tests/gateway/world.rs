@@ -1,6 +1,12 @@
 //! A config in a folder, and a devnet, an API and a buyer around it.
 
-use std::{fs, future::pending, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    fs,
+    future::pending,
+    path::PathBuf,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use axum::{Json, Router, http::HeaderMap, routing::post};
 use serde_json::{Value, json};
@@ -11,9 +17,23 @@ use stellar_agent_payment_client::{Job, Journal, PaymentClient};
 use stellar_agent_protocol::{AccountId, Amount};
 use stellar_agent_transport::Server;
 use tempfile::TempDir;
-use tokio::sync::Semaphore;
+use tokio::{net::TcpSocket, sync::Semaphore};
 
 pub const PAYEE: AccountId = AccountId([7; 32]);
+
+/// A port of ours that refuses connections.
+pub fn closed_port() -> (TcpSocket, String) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    (socket, url)
+}
+
+/// A URL at which nothing answers, for as long as the tests run.
+pub fn nowhere(path: &str) -> String {
+    static PORT: LazyLock<(TcpSocket, String)> = LazyLock::new(closed_port);
+    format!("{}{path}", PORT.1)
+}
 
 /// A sound config that names only this machine.
 pub fn sample() -> Value {
@@ -21,8 +41,8 @@ pub fn sample() -> Value {
         "baseUrl": "https://localhost",
         "network": "stellar:testnet",
         "payTo": PAYEE.to_string(),
-        "facilitator": "http://127.0.0.1:1/facilitator",
-        "rpcUrl": "http://127.0.0.1:1/rpc",
+        "facilitator": nowhere("/facilitator"),
+        "rpcUrl": nowhere("/rpc"),
         "listen": { "host": "127.0.0.1", "port": 0 },
         "provider": { "name": "Echoes" },
         "services": [{
@@ -31,7 +51,7 @@ pub fn sample() -> Value {
             "price": "0.01",
             "inputSchema": { "type": "object" },
             "outputSchema": { "type": "object" },
-            "upstream": { "url": "http://127.0.0.1:1/echo" },
+            "upstream": { "url": nowhere("/echo") },
         }],
     })
 }

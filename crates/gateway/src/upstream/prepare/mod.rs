@@ -127,7 +127,7 @@ impl Checker<'_> {
         let pair = |(name, written): (&String, &String)| {
             let value = self.resolve(&format!("/secretQuery{}", pointer_to(name)), written)?;
             if value != *written || names_credential(name) {
-                self.secrets.add(&value);
+                self.secrets.add_named(name, &value);
             }
             Some(format!("{}={}", escape(name), escape(&value)))
         };
@@ -135,7 +135,8 @@ impl Checker<'_> {
     }
 
     fn url(&mut self, at: &str, written: &str) -> Option<Url> {
-        let url = Url::parse(&self.resolve(at, written)?).ok();
+        let text = self.resolve(at, written)?;
+        let url = Url::parse(&text).ok();
         let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
         let example = "write it like http://127.0.0.1:5000/summarize";
         let url = self.require(url, at, "this is not an http:// or https:// URL", example)?;
@@ -146,6 +147,9 @@ impl Checker<'_> {
             return None;
         }
         self.secrets.add_url(&url);
+        if text != written {
+            self.secrets.add_keys_in(&url);
+        }
         Some(url)
     }
 

@@ -1,6 +1,7 @@
 //! Paid calls through to an API that records what it is sent.
 
 mod answers;
+mod credentials;
 mod mistakes;
 mod outages;
 mod polling;
@@ -23,6 +24,8 @@ use stellar_agent_transport::{HttpClient, Limits, http};
 use tokio::{net::TcpSocket, sync::watch};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::world::closed_port;
+
 const KEY: &str = "sk/live+0123456789";
 const LIMITS: Limits = Limits { deadline: Duration::from_secs(60), max_body: 1 << 20 };
 
@@ -38,14 +41,6 @@ struct Api {
     url: String,
     seen: watch::Receiver<Vec<Seen>>,
     _server: AbortOnDropHandle<()>,
-}
-
-/// A port of ours that refuses connections.
-fn closed_port() -> (TcpSocket, String) {
-    let socket = TcpSocket::new_v4().unwrap();
-    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let url = format!("http://{}", socket.local_addr().unwrap());
-    (socket, url)
 }
 
 impl Api {

@@ -93,3 +93,17 @@ async fn an_https_upstream_that_cannot_shake_hands_is_down() {
     let market = Market::start([upstream.service("api", "Calls an API.", "0.01")]).await.unwrap();
     assert_eq!(ask(market.provider.manifest_url(), &json!({})).await.status(), 503);
 }
+
+#[tokio::test]
+async fn a_retry_after_is_obeyed_unless_it_outlasts_the_job() {
+    let api = Api::start(|seen, at| match at {
+        0 => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "86400")]).into_response(),
+        1 => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "1")]).into_response(),
+        _ => ok(seen, at),
+    });
+    let market = sell(json!({ "url": api.url, "idempotent": true })).await;
+    assert_ne!(failure(&market, "api", json!({})).await["error"]["code"], "timeout");
+    assert_eq!(api.seen().len(), 1);
+    market.call("api", json!({})).await.unwrap();
+    assert_eq!(api.seen().len(), 3);
+}

@@ -1,0 +1,56 @@
+//! Echoes of a credential that are not its plain text.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::*;
+
+#[tokio::test]
+async fn a_short_credential_is_redacted_beside_its_name_and_nowhere_else() {
+    let api = Api::start(|seen, at| match at {
+        0 => typed("application/json", r#"{"HTTP_X_API_KEY": ["dev"], "pin": 42, "a": "dev 42"}"#),
+        1 => typed("text/plain", format!("{}\nX-Api-Key: dev\npin=421 spin=42", seen.line)),
+        _ => typed("text/html", "<p>x-api-key: dev</p>"),
+    });
+    let (headers, query) = (json!({ "X-Api-Key": "dev" }), json!({ "pin": "env:PIN" }));
+    let config = json!({ "url": api.url, "headers": headers, "secretQuery": query });
+    let market = sell_with(config, ("PIN", "42")).await;
+    for expected in [
+        json!({ "HTTP_X_API_KEY": ["[redacted]"], "pin": "[redacted]", "a": "dev 42" }),
+        json!({ "result": "POST /?pin=[redacted]\nX-Api-Key: [redacted]\npin=421 spin=42" }),
+    ] {
+        assert_eq!(market.call("api", json!({})).await.unwrap(), expected);
+    }
+    failure(&market, "api", json!({})).await;
+}
+
+#[tokio::test]
+async fn a_key_in_the_url_is_redacted_and_a_name_is_not() {
+    let api = Api::start(|seen, _| seen.line.clone());
+    let (key, other) = ("bot12:AAHdqTcvCH1vGWJxfSe-ofS", "0123456789abcdef01");
+    let url = format!("{}/{key}/llama-3.1-70b-instruct?appid={other}", api.url);
+    let market = sell_with(json!({ "url": "env:URL" }), ("URL", &url)).await;
+    assert_eq!(
+        market.call("api", json!({})).await.unwrap()["result"],
+        "POST /[redacted]/llama-3.1-70b-instruct?appid=[redacted]"
+    );
+}
+
+#[tokio::test]
+async fn a_file_that_holds_an_encoded_credential_is_withheld() {
+    let api = Api::start(|_, at| match at {
+        0..3 => typed("text/csv", BASE64_STANDARD.encode(format!("{}{KEY}.", "x".repeat(at)))),
+        3 => typed("application/x-ndjson", format!("[\"{}\"]\n[]", KEY.replace('/', "\\/"))),
+        _ => typed("text/csv", "harmless"),
+    });
+    let market = sell(json!({ "url": api.url, "headers": { "X-Access": "env:KEY" } })).await;
+    for _ in 0..4 {
+        failure(&market, "api", json!({})).await;
+    }
+    assert_eq!(market.call("api", json!({})).await.unwrap()["file"]["bytes"], 8);
+}
+
+async fn sell_with(config: Value, variable: (&str, &str)) -> Market {
+    let (config, any) = (serde_json::from_value(config).unwrap(), json!({}));
+    let upstream = Upstream::new(&config, &any, &any, &[variable].into_iter().collect()).unwrap();
+    Market::start([upstream.service("api", "Calls an API.", "0.01")]).await.unwrap()
+}
