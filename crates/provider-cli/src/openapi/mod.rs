@@ -1,6 +1,7 @@
 //! What an OpenAPI 3.0 or 3.1 document has for sale. Nothing here does I/O.
 
 mod document;
+mod neighbours;
 mod offer;
 mod request;
 mod response;

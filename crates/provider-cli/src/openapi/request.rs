@@ -8,7 +8,7 @@ use stellar_agent_gateway::upstream::BodySource;
 use super::document::{Document, essence, example, items, members};
 use super::schema::{Converter, Detail, Side, types};
 use super::security::{self, Credential, Place};
-use super::{Operation, Reason};
+use super::{Operation, Reason, neighbours};
 
 /// The parameters of one operation.
 const MAX_PARAMETERS: usize = 256;
@@ -59,6 +59,12 @@ impl Request {
             parameters.into_iter().partition(|((place, _), _)| *place == "path");
         for ((place, name), parameter) in in_path.into_iter().chain(others) {
             request.add_parameter(document, &mut converter, place, name, parameter)?;
+            if place == "path"
+                && let Some(schema) = request.schema["properties"].get_mut(name)
+                && !["integer", "number", "boolean"].iter().any(|kind| schema["type"] == *kind)
+            {
+                neighbours::exclude(document, operation, name, schema);
+            }
         }
         if let Some(body) = operation.fields.get("requestBody") {
             if operation.method == "get" {

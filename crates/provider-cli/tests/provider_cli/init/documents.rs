@@ -163,3 +163,28 @@ async fn the_reference_document_yields_eight_services() {
     assert_eq!(manifest(&folder).services.len(), 8);
     assert_eq!(report["skipped"].as_array().unwrap().len(), 3);
 }
+
+#[tokio::test]
+async fn a_path_value_cannot_reach_a_neighbouring_operation() {
+    let id = json!([{ "in": "path", "name": "id", "schema": { "type": "string" } }]);
+    let paths = json!({
+        "/users/{id}": { "get": { "operationId": "user", "parameters": id } },
+        "/users/me": { "get": { "x-internal": true } },
+        "/users/{name}.csv": { "get": {} },
+        "/{any}/all": { "get": {} },
+        "/users/import": { "post": {} },
+        "/users/staff/list": { "get": {} },
+        "/teams/own": { "get": {} },
+    });
+    let (folder, _) = init(document(paths, json!({})), &["--only", "user"]).await;
+    let config: Value = serde_json::from_str(&folder.read(CONFIG)).unwrap();
+    let schema = stellar_agent_protocol::Schema::compile(&config["services"][0]["inputSchema"]);
+    let schema = schema.unwrap();
+    for id in ["me", "ann.csv", "all"] {
+        assert!(schema.validate(&json!({ "id": id })).is_err(), "{id}");
+    }
+    for id in ["meg", "name", "annxcsv", "import", "staff", "own"] {
+        assert!(schema.validate(&json!({ "id": id })).is_ok(), "{id}");
+    }
+    assert_eq!(manifest(&folder).services.len(), 1);
+}
