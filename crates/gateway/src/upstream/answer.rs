@@ -78,13 +78,34 @@ impl Reader {
     }
 
     pub fn output_of(&self, mut value: Value) -> Result<Bytes, ServiceError> {
-        if self.secrets.redact(&mut value) {
-            tracing::warn!("the upstream's answer repeated a credential, which was redacted");
-        }
-        if !value.is_object() || (self.wrapper == Some(RESULT) && value.get(RESULT).is_none()) {
+        self.redact(&mut value);
+        if self.needs_wrapper(&value) {
             value = Value::from_iter([(RESULT, value)]);
         }
         Ok(serde_json::to_vec(&value)?.into())
+    }
+
+    fn redact(&self, value: &mut Value) -> bool {
+        let is_changed = self.secrets.redact(value);
+        if is_changed {
+            tracing::warn!("the upstream's answer repeated a credential, which was redacted");
+        }
+        is_changed
+    }
+
+    fn needs_wrapper(&self, value: &Value) -> bool {
+        !value.is_object() || (self.wrapper == Some(RESULT) && value.get(RESULT).is_none())
+    }
+
+    /// Keeps the `text` that `value` was parsed from, since writing it anew rounds long numbers.
+    fn as_written(&self, mut value: Value, text: Bytes) -> Content {
+        if self.redact(&mut value) || self.secrets.are_in(&text) {
+            Content::Json(value)
+        } else if self.needs_wrapper(&value) {
+            Content::Output([b"{\"", RESULT.as_bytes(), b"\":", &text, b"}"].concat().into())
+        } else {
+            Content::Output(text)
+        }
     }
 
     fn classify(&self, content_type: Option<&str>, body: &Bytes) -> Result<Content, ServiceError> {
@@ -103,11 +124,11 @@ impl Reader {
         // Many servers label a JSON object as text or HTML.
         let is_output = |value: &Value| self.wrapper.is_none_or(|key| value.get(key).is_some());
         Ok(match parsed.flatten() {
-            Some(value) if is_output(&value) => Content::Json(value),
+            Some(value) if is_output(&value) => self.as_written(value, body.slice_ref(unmarked)),
             _ if self.expects_file() => Content::File,
             _ if body.is_empty() && self.wrapper.is_none() => Content::Json(json!({})),
             _ if is_text => Content::Json(text(content_type.unwrap_or_default(), body).into()),
-            Some(value) => Content::Json(value),
+            Some(value) => self.as_written(value, body.slice_ref(unmarked)),
             None if body.is_empty() => Content::Json(Value::Null),
             None if is_json => return Err("the upstream's answer is not valid JSON".into()),
             None => Content::File,

@@ -98,3 +98,15 @@ async fn an_echoed_credential_never_reaches_the_buyer() {
     }
     failure(&market, "api", json!({})).await;
 }
+
+#[tokio::test]
+async fn long_numbers_keep_their_digits() {
+    const ANSWERS: [&str; 2] =
+        ["[123456789012345678901234567890]", r#"{"rate":0.1234567890123456789012,"note":"a\nb"}"#];
+    let api = Api::start(|_, at| typed("application/json", ANSWERS[at]));
+    let market = sell(json!({ "url": api.url, "headers": { "X-Access": "env:KEY" } })).await;
+    for expected in [&format!(r#"{{"result":{}}}"#, ANSWERS[0]), ANSWERS[1]] {
+        let job = market.pay("api", json!({})).await.unwrap();
+        assert_eq!(job.output().unwrap().get(), expected);
+    }
+}
