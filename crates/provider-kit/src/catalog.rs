@@ -5,7 +5,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use axum::http::HeaderValue;
 use bytes::Bytes;
 use stellar_agent_protocol::{
-    Address, Amount, Charge, Findings, Network,
+    Address, Amount, Charge, Findings, InputError, Network,
+    json::Document,
     manifest::{self, JobPolicy, Manifest, Mode, PaymentOption},
     schema::Schema,
     x402,
@@ -194,7 +195,8 @@ fn terms(
         return Err(refuse(service, "services that share a pool must give it the same capacity"));
     }
     for (index, example) in service.examples.iter().enumerate() {
-        service.handler.check(&example.input).map_err(|error| {
+        let input = Document::parse(example.input.to_string().as_bytes()).map_err(InputError::from);
+        input.and_then(|input| service.handler.check(input.root())).map_err(|error| {
             refuse(
                 service,
                 format_args!("the handler cannot read example {index}: {}", error.message),

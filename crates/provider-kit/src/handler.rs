@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use stellar_agent_database::DatabaseError;
-use stellar_agent_protocol::{InputError, JobId, Timestamp};
+use stellar_agent_protocol::{InputError, JobId, Timestamp, json::Node};
 use tokio::io::AsyncRead;
 use tokio_util::sync::CancellationToken;
 
@@ -136,7 +136,7 @@ impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for ServiceError {
 /// It suits a service that passes its input on unread. Most are simpler as a typed function.
 pub trait Handler: Send + Sync {
     /// Refuses, before any payment, an input that passed the schema but cannot be worked on.
-    fn check(&self, input: &Value) -> Result<(), InputError>;
+    fn check(&self, input: Node<'_>) -> Result<(), InputError>;
 
     /// While the work is known to be impossible, when to ask again. Buyers then get 503 before
     /// they pay. It is called for every request, so it must not block.
@@ -161,14 +161,16 @@ where
     I: DeserializeOwned + 'static,
     O: Serialize,
 {
-    fn check(&self, input: &Value) -> Result<(), InputError> {
-        if I::deserialize(input).is_ok() {
+    fn check(&self, input: Node<'_>) -> Result<(), InputError> {
+        if serde_json::to_vec(&input).and_then(|text| serde_json::from_slice::<I>(&text)).is_ok() {
             return Ok(());
         }
         // Tracking the path costs time, so only a refused input pays for it.
-        serde_path_to_error::deserialize::<_, I>(input).map(drop).map_err(|error| InputError {
-            pointer: pointer_to(error.path()),
-            message: crate::text::shortened(&error.inner().to_string(), 200).into_owned(),
+        serde_path_to_error::deserialize::<_, I>(&input.to_value()).map(drop).map_err(|error| {
+            InputError {
+                pointer: pointer_to(error.path()),
+                message: crate::text::shortened(&error.inner().to_string(), 200).into_owned(),
+            }
         })
     }
 

@@ -2,8 +2,7 @@
 
 use std::{num::NonZero, sync::LazyLock, thread};
 
-use serde_json::Value;
-use stellar_agent_protocol::{InputError, Schema};
+use stellar_agent_protocol::{InputError, Schema, json::Document};
 use tokio::{
     runtime::{Builder, Runtime},
     sync::Semaphore,
@@ -12,7 +11,7 @@ use tokio::{
 /// Up to this size, reading JSON takes well under a millisecond.
 const INLINE_BYTES: usize = 32 << 10;
 
-/// A parsed document can be a hundred times its text, so only one per core exists at a time.
+/// Checking a document takes a core, and memory beside its text, so only one per core is checked.
 static PARSERS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(thread::available_parallelism().map_or(1, NonZero::get)));
 
@@ -31,10 +30,14 @@ pub(crate) enum Effort {
 
 impl Effort {
     /// `None` if it takes more effort to tell.
-    pub fn validate(self, schema: &Schema, value: &Value) -> Option<Result<(), Vec<InputError>>> {
+    pub fn validate(
+        self,
+        schema: &Schema,
+        value: &Document,
+    ) -> Option<Result<(), Vec<InputError>>> {
         match self {
             Self::Quick => schema.is_plainly_valid(value).then_some(Ok(())),
-            Self::Full => Some(schema.validate(value)),
+            Self::Full => Some(schema.validate_document(value)),
         }
     }
 }

@@ -31,6 +31,9 @@ const PATH: &str = "/services/large/jobs";
 enum Shape {
     OneString,
     Records,
+    Zeros,
+    Fractions,
+    Keys,
 }
 
 #[derive(Serialize)]
@@ -53,6 +56,13 @@ impl Shape {
         let (start, item, end) = match self {
             Self::OneString => (r#"{"text":""#, "word ", r#""}"#),
             Self::Records => (r#"{"rows":["#, r#"{"id":1234,"name":"An item"},"#, "{}]}"),
+            Self::Zeros => (r#"{"numbers":["#, "0,", "0]}"),
+            Self::Fractions => (r#"{"numbers":["#, "0.1,", "0]}"),
+            Self::Keys => {
+                let count = (bytes - 1) / r#""000000":0,"#.len();
+                let members: Vec<_> = (0..count).map(|key| format!(r#""{key:06}":0"#)).collect();
+                return format!("{{{}}}", members.join(","));
+            }
         };
         format!("{start}{}{end}", item.repeat((bytes - start.len() - end.len()) / item.len()))
     }
@@ -66,7 +76,7 @@ pub async fn measure(program: &Path, market: &Market, folder: &Path) -> Result<R
     tokio::spawn(server.serve(api, pending()));
 
     let mut rows = Vec::new();
-    for shape in [Shape::OneString, Shape::Records] {
+    for shape in [Shape::OneString, Shape::Records, Shape::Zeros, Shape::Fractions, Shape::Keys] {
         for charge in Charge::ALL {
             let scratch = tempfile::tempdir_in(folder)?;
             let (store, log) = (scratch.path().join("jobs.sqlite"), scratch.path().join("log"));
@@ -82,6 +92,7 @@ pub async fn measure(program: &Path, market: &Market, folder: &Path) -> Result<R
                     "properties": {
                         "text": { "type": "string" },
                         "rows": { "type": "array", "items": { "type": "object" } },
+                        "numbers": { "type": "array", "items": { "type": "number" } },
                     },
                 },
                 "outputSchema": { "type": "object" },
@@ -130,6 +141,9 @@ impl fmt::Display for Report {
             let shape = match shape {
                 Shape::OneString => "One string",
                 Shape::Records => "Short records",
+                Shape::Zeros => "Zeros",
+                Shape::Fractions => "Fractions",
+                Shape::Keys => "Many keys",
             };
             let met = if *met { "yes" } else { "**no**" };
             writeln!(f, "| {shape} | {charge} | {extra_mib:.0} | {ratio:.1} | {target} | {met} |")?;

@@ -14,8 +14,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use serde_json::Value;
-use stellar_agent_protocol::InputError;
+use stellar_agent_protocol::{InputError, json::Node};
 use stellar_agent_provider_kit::{Handler, Job, Service, ServiceError};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -74,7 +73,7 @@ impl fmt::Debug for Upstream {
 }
 
 impl Handler for Relay {
-    fn check(&self, input: &Value) -> Result<(), InputError> {
+    fn check(&self, input: Node<'_>) -> Result<(), InputError> {
         self.template.check(input)
     }
 

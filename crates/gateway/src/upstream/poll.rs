@@ -6,13 +6,14 @@ use bytes::Bytes;
 use http::{HeaderMap, Request, StatusCode};
 use serde_json::{Value, json};
 use stellar_agent_protocol::json;
+use stellar_agent_protocol::json::Document;
 use stellar_agent_provider_kit::{Job, ServiceError};
 
 use super::{
     Relay,
     call::{is_outage, retry_after, success},
     request::get,
-    route::{Route, scalar},
+    route::Route,
 };
 
 /// The name that stands for the upstream's job id in a route.
@@ -37,8 +38,11 @@ pub(super) struct Poll {
 impl Poll {
     pub fn id_in(&self, answer: &[u8]) -> Result<String, ServiceError> {
         let answer = parse(answer)?;
-        let id = answer.pointer(&self.id).and_then(scalar);
-        Ok(id.ok_or_else(|| missing("id", &self.id))?.into_owned())
+        match answer.pointer(&self.id) {
+            Some(Value::String(id)) => Ok(id.clone()),
+            Some(id @ (Value::Number(_) | Value::Bool(_))) => Ok(id.to_string()),
+            _ => Err(missing("id", &self.id).into()),
+        }
     }
 
     /// Runs until the upstream's job ends. The engine stops it at the deadline.
@@ -86,7 +90,8 @@ impl Poll {
     }
 
     fn request(&self, route: &Route, id: &str) -> Result<Request<Bytes>, ServiceError> {
-        let uri = route.fill(&json!({ ID: id }));
+        let fields = Document::parse(json!({ ID: id }).to_string().as_bytes())?;
+        let uri = route.fill(fields.root());
         let uri = uri.map_err(|error| format!("the upstream's job id {}", error.message))?;
         Ok(get(uri, self.headers.clone()))
     }

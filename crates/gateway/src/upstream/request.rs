@@ -1,16 +1,19 @@
 //! From a buyer's input to the upstream's request.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri, header};
-use serde_json::{Map, Value, value::RawValue};
-use stellar_agent_protocol::{InputError, JobId};
+use serde::{Serialize as _, Serializer as _};
+use stellar_agent_protocol::{
+    InputError, JobId,
+    json::{Document, Node},
+};
 use stellar_agent_provider_kit::ServiceError;
 
 use super::{
     BodySource, Encoding,
-    route::{MAX_LINE_BYTES, Route, items, refusal, scalar},
+    route::{MAX_LINE_BYTES, Route, items, refusal, scalar, text},
 };
 
 pub(super) const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -30,9 +33,9 @@ pub(super) struct Template {
 }
 
 impl Template {
-    pub fn check(&self, input: &Value) -> Result<(), InputError> {
+    pub fn check(&self, input: Node<'_>) -> Result<(), InputError> {
         if let (BodySource::Field(field), Encoding::Form) = (&self.body, self.encoding)
-            && !matches!(input[field], Value::Object(_) | Value::Null)
+            && !(input.get(field).is_object() || input.get(field).is_null())
         {
             return Err(refusal(field, "must be an object"));
         }
@@ -46,8 +49,19 @@ impl Template {
     pub fn fill(&self, input: Bytes, job: JobId) -> Result<Request<Bytes>, ServiceError> {
         // The causes would quote the input, which must stay out of the log.
         let misfit = "the stored input no longer fits the upstream's config";
-        let (fields, body) = self.split(input).map_err(|_| misfit)?;
-        let (uri, mut headers) = self.head(&fields).map_err(|_| misfit)?;
+        // An input that is passed on whole is never read again.
+        let is_whole = self.body == BodySource::Rest
+            && self.encoding == Encoding::Json
+            && self.head_fields.is_empty();
+        let fields = Document::parse(if is_whole { b"{}" } else { &input }).map_err(|_| misfit)?;
+        let (uri, mut headers) = self.head(fields.root()).map_err(|_| misfit)?;
+        let body = if is_whole {
+            Some(input)
+        } else {
+            let room = input.len();
+            drop(input);
+            self.body(fields.root(), room).map_err(|_| misfit)?
+        };
         headers.insert(IDEMPOTENCY_KEY, job.to_string().try_into()?);
         if body.is_some() {
             let content_type = HeaderValue::from_static(match self.encoding {
@@ -67,19 +81,19 @@ impl Template {
     }
 
     /// Before escaping.
-    fn form_bytes(&self, input: &Value) -> usize {
-        let form = if let BodySource::Field(field) = &self.body { &input[field] } else { input };
-        let bytes = |item: &Value| item.as_str().map_or_else(|| item.to_string().len(), str::len);
-        (form.as_object().into_iter().flatten())
-            .flat_map(|(name, value)| items(value).map(|item| name.len() + bytes(item)))
+    fn form_bytes(&self, input: Node<'_>) -> usize {
+        let form = if let BodySource::Field(field) = &self.body { input.get(field) } else { input };
+        form.members()
+            .flat_map(|(name, value)| items(value).map(|item| name.len() + text(item).len()))
             .fold(0, usize::saturating_add)
     }
 
-    fn head(&self, input: &Value) -> Result<(Uri, HeaderMap), InputError> {
+    fn head(&self, input: Node<'_>) -> Result<(Uri, HeaderMap), InputError> {
         let mut headers = self.headers.clone();
-        for (name, field) in self.input_headers.iter().filter(|(_, field)| !input[field].is_null())
+        for (name, field) in
+            self.input_headers.iter().filter(|(_, field)| !input.get(field).is_null())
         {
-            let value = header_value(&input[field]).ok_or_else(|| {
+            let value = header_value(input.get(field)).ok_or_else(|| {
                 let limit = format!("one line of ASCII, up to {MAX_LINE_BYTES} bytes");
                 refusal(field, &format!("goes into a header, so it must be {limit}"))
             })?;
@@ -88,37 +102,33 @@ impl Template {
         Ok((self.route.fill(input)?, headers))
     }
 
-    /// The fields for the head, and the body. What goes into a JSON body is never parsed.
-    fn split(&self, input: Bytes) -> serde_json::Result<(Value, Option<Bytes>)> {
-        let is_whole = self.body == BodySource::Rest && self.head_fields.is_empty();
-        let mut head = Map::new();
-        let body = if is_whole {
-            Some(input)
-        } else {
-            let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(&input)?;
-            for name in &self.head_fields {
-                if let Some(value) = fields.get(name) {
-                    head.insert(name.clone(), serde_json::from_str(value.get())?);
-                }
+    /// `room` is the length of the input's text.
+    fn body(&self, input: Node<'_>, room: usize) -> serde_json::Result<Option<Bytes>> {
+        let rest = input.members().filter(|(name, _)| !self.head_fields.contains(*name));
+        let json = || serde_json::Serializer::new(Vec::with_capacity(room));
+        let body = match (&self.body, self.encoding) {
+            (BodySource::None, _) => return Ok(None),
+            (BodySource::Rest, Encoding::Form) => form(rest),
+            (BodySource::Rest, Encoding::Json) => {
+                let mut json = json();
+                json.collect_map(rest)?;
+                json.into_inner()
             }
-            match &self.body {
-                BodySource::None => None,
-                BodySource::Field(name) => {
-                    fields.get(name).map(|value| input.slice_ref(value.get().as_bytes()))
-                }
-                BodySource::Rest => {
-                    fields.retain(|name, _| !self.head_fields.contains(name));
-                    let mut rest = Vec::with_capacity(input.len());
-                    serde_json::to_writer(&mut rest, &fields)?;
-                    Some(rest.into())
+            (BodySource::Field(field), encoding) => {
+                let Some((_, value)) = input.members().find(|(name, _)| name == field) else {
+                    return Ok(None);
+                };
+                match encoding {
+                    Encoding::Form => form(value.members()),
+                    Encoding::Json => {
+                        let mut json = json();
+                        value.serialize(&mut json)?;
+                        json.into_inner()
+                    }
                 }
             }
         };
-        let body = match self.encoding {
-            Encoding::Json => body,
-            Encoding::Form => body.map(|json| form(&json)).transpose()?,
-        };
-        Ok((head.into(), body))
+        Ok(Some(body.into()))
     }
 }
 
@@ -132,19 +142,24 @@ pub(super) fn get(uri: Uri, headers: HeaderMap) -> Request<Bytes> {
     request
 }
 
-fn header_value(value: &Value) -> Option<HeaderValue> {
-    let text = items(value).map(scalar).collect::<Option<Vec<_>>>()?.join(",");
+fn header_value(value: Node<'_>) -> Option<HeaderValue> {
+    let mut text = String::new();
+    for (index, item) in items(value).enumerate() {
+        if text.len() > MAX_LINE_BYTES {
+            return None;
+        }
+        text.extend([if index == 0 { "" } else { "," }, &scalar(item)?]);
+    }
     (text.is_ascii() && text.len() <= MAX_LINE_BYTES).then(|| text.try_into().ok())?
 }
 
 /// As OpenAPI's defaults have it: a list repeats its name, and an object is JSON text.
-fn form(json: &[u8]) -> serde_json::Result<Bytes> {
-    let fields: Option<Map<String, Value>> = serde_json::from_slice(json)?;
+fn form<'a>(fields: impl Iterator<Item = (&'a str, Node<'a>)>) -> Vec<u8> {
     let mut form = url::form_urlencoded::Serializer::new(String::new());
-    for (name, value) in fields.iter().flatten() {
+    for (name, value) in fields {
         for item in items(value) {
-            form.append_pair(name, &scalar(item).unwrap_or_else(|| item.to_string().into()));
+            form.append_pair(name, &text(item));
         }
     }
-    Ok(form.finish().into())
+    form.finish().into_bytes()
 }

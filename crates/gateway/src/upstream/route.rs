@@ -4,8 +4,7 @@ use std::borrow::Cow;
 
 use http::Uri;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use serde_json::Value;
-use stellar_agent_protocol::InputError;
+use stellar_agent_protocol::{InputError, json::Node};
 use url::{Position, Url};
 
 /// What common servers accept in a request line or a header.
@@ -51,17 +50,17 @@ impl Route {
         self.path_fields().chain(self.query.iter().map(|(_, field)| field.as_str()))
     }
 
-    pub fn fill(&self, input: &Value) -> Result<Uri, InputError> {
+    pub fn fill(&self, input: Node<'_>) -> Result<Uri, InputError> {
         let mut url = String::new();
         for (before, field) in &self.holes {
-            let text = segment(&input[field]).map_err(|problem| refusal(field, problem))?;
+            let text = segment(input.get(field)).map_err(|problem| refusal(field, problem))?;
             url.push_str(before);
             append(&mut url, &text, field)?;
         }
         url.push_str(&self.tail);
         let mut separator = if self.tail.contains('?') { '&' } else { '?' };
         for (name, field) in &self.query {
-            for item in items(&input[field]) {
+            for item in items(input.get(field)) {
                 let problem = "must be a string, number or boolean, or a list of them";
                 let text = scalar(item).ok_or_else(|| refusal(field, problem))?;
                 url.extend([std::mem::replace(&mut separator, '&')]);
@@ -85,7 +84,7 @@ fn append(url: &mut String, text: &str, field: &str) -> Result<(), InputError> {
 }
 
 /// Escaping is not enough here: many servers decode `%2F` and `%2E` before they route.
-fn segment(value: &Value) -> Result<Cow<'_, str>, &'static str> {
+fn segment(value: Node<'_>) -> Result<Cow<'_, str>, &'static str> {
     let text = scalar(value).ok_or("is required, as a string, number or boolean")?;
     let mut seen = text.to_string();
     for _ in 0..DECODINGS {
@@ -106,18 +105,22 @@ pub(super) fn escape(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
 
-pub(super) fn scalar(value: &Value) -> Option<Cow<'_, str>> {
-    match value {
-        Value::String(text) => Some(text.into()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
-        Value::Null | Value::Array(_) | Value::Object(_) => None,
+pub(super) fn scalar(value: Node<'_>) -> Option<Cow<'_, str>> {
+    if value.is_null() || value.is_array() || value.is_object() {
+        return None;
     }
+    Some(text(value))
+}
+
+/// A string as it is, and anything else as JSON.
+pub(super) fn text(value: Node<'_>) -> Cow<'_, str> {
+    value.as_str().map_or_else(|| value.to_string().into(), Cow::Borrowed)
 }
 
 /// A list's items, or the one value. Null stands for a value that is left out.
-pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    let all = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    all.iter().filter(|item| !item.is_null())
+pub(super) fn items(value: Node<'_>) -> impl Iterator<Item = Node<'_>> {
+    let only = (!value.is_array()).then_some(value);
+    value.items().chain(only).filter(|item| !item.is_null())
 }
 
 pub(super) fn pointer_to(key: &str) -> String {

@@ -8,14 +8,14 @@ use std::io::Write;
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 
-use super::{JsonError, JsonErrorKind, MAX_DEPTH, number};
+use super::{Document, JsonError, JsonErrorKind, Kind, MAX_DEPTH, Node, number};
 use crate::Digest;
 
 /// The canonical bytes of `value`. As RFC 8785 says, every number is written as the nearest
 /// double. Fails only on nesting deeper than [`MAX_DEPTH`].
 pub fn canonical(value: &Value) -> Result<Vec<u8>, JsonError> {
     let mut writer = Writer { out: Vec::new(), distinct_numbers_only: false };
-    writer.value(value, 0)?;
+    writer.value(Document::of(value).root(), 0)?;
     Ok(writer.out)
 }
 
@@ -31,13 +31,20 @@ pub fn canonical_hash(value: &Value) -> Result<Digest, JsonError> {
 /// hash with its neighbours, unless it is a float of at most 15 significant digits. The error's
 /// pointer starts at `input`.
 pub fn binding_hash(service: &str, input: &Value) -> Result<Digest, JsonError> {
-    let mut writer = Writer { out: Sha256::new(), distinct_numbers_only: true };
-    writer.raw(br#"{"input":"#);
-    writer.value(input, 0)?;
-    writer.raw(br#","service":"#);
-    writer.string(service);
-    writer.raw(b"}");
-    Ok(Digest(writer.out.finalize().into()))
+    Document::of(input).binding_hash(service)
+}
+
+impl Document {
+    /// The [`binding_hash`] of this input.
+    pub fn binding_hash(&self, service: &str) -> Result<Digest, JsonError> {
+        let mut writer = Writer { out: Sha256::new(), distinct_numbers_only: true };
+        writer.raw(br#"{"input":"#);
+        writer.value(self.root(), 0)?;
+        writer.raw(br#","service":"#);
+        writer.string(service);
+        writer.raw(b"}");
+        Ok(Digest(writer.out.finalize().into()))
+    }
 }
 
 const IN_MEMORY: &str = "writing a JSON scalar to memory does not fail";
@@ -57,14 +64,14 @@ impl<W: Write> Writer<W> {
         serde_json::to_writer(&mut self.out, text).expect(IN_MEMORY);
     }
 
-    fn value(&mut self, value: &Value, depth: usize) -> Result<(), JsonError> {
-        match value {
-            Value::Array(_) | Value::Object(_) if depth == MAX_DEPTH => {
+    fn value(&mut self, value: Node<'_>, depth: usize) -> Result<(), JsonError> {
+        match (value.kind, value.as_number()) {
+            (Kind::Array | Kind::Object, _) if depth == MAX_DEPTH => {
                 return Err(JsonErrorKind::TooDeep.into());
             }
-            Value::Array(items) => {
+            (Kind::Array, _) => {
                 self.raw(b"[");
-                for (index, item) in items.iter().enumerate() {
+                for (index, item) in value.items().enumerate() {
                     if index > 0 {
                         self.raw(b",");
                     }
@@ -73,11 +80,14 @@ impl<W: Write> Writer<W> {
                 }
                 self.raw(b"]");
             }
-            Value::Object(members) => {
-                let mut members: Vec<_> = members.iter().collect();
-                members.sort_by(|(a, _), (b, _)| a.encode_utf16().cmp(b.encode_utf16()));
+            (Kind::Object, _) => {
+                let key = |entry: &_| value.member(*entry).0.text().encode_utf16();
+                let mut entries = value.index().to_vec();
+                entries.sort_unstable_by(|a, b| key(a).cmp(key(b)));
                 self.raw(b"{");
-                for (index, (key, member)) in members.into_iter().enumerate() {
+                for (index, entry) in entries.into_iter().enumerate() {
+                    let (key, member) = value.member(entry);
+                    let key = key.text();
                     if index > 0 {
                         self.raw(b",");
                     }
@@ -87,13 +97,13 @@ impl<W: Write> Writer<W> {
                 }
                 self.raw(b"}");
             }
-            Value::Number(value) if self.distinct_numbers_only && !number::is_distinct(value) => {
+            (_, Some(value)) if self.distinct_numbers_only && !number::is_distinct(&value) => {
                 return Err(JsonErrorKind::NumberTooLarge.into());
             }
-            Value::Number(value) if value.is_f64() || !number::is_safe(value) => {
-                serde_jcs::to_writer(&mut self.out, value).expect(IN_MEMORY);
+            (_, Some(value)) if value.is_f64() || !number::is_safe(&value) => {
+                serde_jcs::to_writer(&mut self.out, &value).expect(IN_MEMORY);
             }
-            _ => serde_json::to_writer(&mut self.out, value).expect(IN_MEMORY),
+            _ => serde_json::to_writer(&mut self.out, &value).expect(IN_MEMORY),
         }
         Ok(())
     }

@@ -12,17 +12,26 @@
 //! ```
 
 mod canonical;
+mod compare;
+mod document;
 mod number;
 mod read;
+mod tape;
 
 pub use canonical::{binding_hash, canonical, canonical_hash};
+pub use document::{Document, Node};
+pub(crate) use document::{Items, Members};
 pub use read::{parse, parse_exact};
+pub(crate) use tape::Kind;
 
 use crate::{InputError, pointer};
 
 /// How deep arrays and objects may nest. It bounds every recursive walk, and leaves a document
 /// room to travel inside another under the limit of 128 that many parsers have.
 pub const MAX_DEPTH: usize = 100;
+
+/// The longest text that is read: 1 GiB, so that every offset in a [`Document`] fits 32 bits.
+pub const MAX_BYTES: usize = 1 << 30;
 
 /// The largest integer that every JSON implementation reads exactly: 2⁵³ − 1.
 pub const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
@@ -49,6 +58,9 @@ pub enum JsonErrorKind {
     /// and would hand on something other than what was sent.
     #[error("this key is reserved; rename it")]
     ReservedKey,
+    /// Longer than [`MAX_BYTES`].
+    #[error("the text is longer than {MAX_BYTES} bytes")]
+    TooLong,
     /// Nested deeper than [`MAX_DEPTH`].
     #[error("arrays and objects nest more than {MAX_DEPTH} deep")]
     TooDeep,

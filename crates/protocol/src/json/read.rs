@@ -3,10 +3,11 @@
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Number, Value, map::Entry};
+use serde_json::{Number, Value};
 
 use super::number::{self, Literals};
-use super::{JsonError, JsonErrorKind, MAX_DEPTH};
+use super::tape::{Open, Tape};
+use super::{Document, JsonError, JsonErrorKind, MAX_BYTES, MAX_DEPTH};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const RESERVED_KEY_PREFIX: &str = "$serde_json::private::";
@@ -14,7 +15,7 @@ const RESERVED_KEY_PREFIX: &str = "$serde_json::private::";
 /// Reads I-JSON: UTF-8, unique keys, no lone surrogate, nested at most [`MAX_DEPTH`] deep. A
 /// leading byte order mark is ignored, as RFC 8259 allows.
 pub fn parse(bytes: &[u8]) -> Result<Value, JsonError> {
-    read(bytes, false)
+    Ok(Document::parse(bytes)?.root().to_value())
 }
 
 /// Reads a job's input: as [`parse`], and every number is kept unchanged or refused.
@@ -23,12 +24,28 @@ pub fn parse(bytes: &[u8]) -> Result<Value, JsonError> {
 /// and `6e1` become the integer 60. `9007199254740993`, `1e400`, `1e-400` and
 /// `0.1234567890123456789` are refused.
 pub fn parse_exact(bytes: &[u8]) -> Result<Value, JsonError> {
-    read(bytes, true)
+    Ok(Document::parse_exact(bytes)?.root().to_value())
 }
 
-fn read(bytes: &[u8], exact: bool) -> Result<Value, JsonError> {
+impl Document {
+    /// Reads by the rules of [`parse`].
+    pub fn parse(bytes: &[u8]) -> Result<Self, JsonError> {
+        read(bytes, false)
+    }
+
+    /// Reads by the rules of [`parse_exact`].
+    pub fn parse_exact(bytes: &[u8]) -> Result<Self, JsonError> {
+        read(bytes, true)
+    }
+}
+
+fn read(bytes: &[u8], exact: bool) -> Result<Document, JsonError> {
+    if bytes.len() > MAX_BYTES {
+        return Err(JsonErrorKind::TooLong.into());
+    }
     let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
     let mut reader = Reader {
+        tape: Tape::for_text(bytes),
         literals: exact.then_some(Literals(bytes)),
         integers_passed: 0,
         depth: 0,
@@ -36,11 +53,12 @@ fn read(bytes: &[u8], exact: bool) -> Result<Value, JsonError> {
         path: Vec::new(),
     };
     let mut deserializer = serde_json::Deserializer::from_slice(bytes);
-    let value = (&mut reader).deserialize(&mut deserializer);
-    value.and_then(|value| deserializer.end().map(|()| value)).map_err(|error| {
+    let read = (&mut reader).deserialize(&mut deserializer);
+    read.and_then(|()| deserializer.end()).map_err(|error| {
         let kind = reader.refusal.unwrap_or_else(|| classify(error));
         reader.path.iter().fold(kind.into(), |error: JsonError, key| error.within(key))
-    })
+    })?;
+    Ok(Document(reader.tape.bytes))
 }
 
 /// `serde_json` refuses `1e400` itself, and tells that from bad syntax only in its message.
@@ -53,6 +71,7 @@ fn classify(error: serde_json::Error) -> JsonErrorKind {
 }
 
 struct Reader<'a> {
+    tape: Tape,
     /// Present when numbers must be exact. It advances only on meeting a float, so most inputs
     /// are scanned once.
     literals: Option<Literals<'a>>,
@@ -75,89 +94,132 @@ impl Reader<'_> {
         if self.depth > MAX_DEPTH { Err(self.refuse(JsonErrorKind::TooDeep)) } else { Ok(()) }
     }
 
-    fn integer<E: de::Error>(&mut self, integer: Number) -> Result<Value, E> {
+    fn integer<E: de::Error>(&mut self, integer: Number) -> Result<(), E> {
         if self.literals.is_some() && !number::is_safe(&integer) {
             return Err(self.refuse(JsonErrorKind::NumberTooLarge));
         }
         self.integers_passed += 1;
-        Ok(Value::Number(integer))
+        self.tape.number(&integer);
+        Ok(())
+    }
+
+    fn members<'de, A: MapAccess<'de>>(
+        &mut self,
+        object: Open,
+        mut access: A,
+    ) -> Result<(), A::Error> {
+        while let Some((place, is_reserved)) = access.next_key_seed(Key(&mut self.tape, object))? {
+            let member = if is_reserved {
+                Err(self.refuse(JsonErrorKind::ReservedKey))
+            } else {
+                access.next_value_seed(&mut *self)
+            };
+            member.inspect_err(|_| self.path.push(self.tape.key_at(place).to_owned()))?;
+        }
+        Ok(())
     }
 }
 
 impl<'de> DeserializeSeed<'de> for &mut Reader<'_> {
-    type Value = Value;
+    type Value = ();
 
-    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         deserializer.deserialize_any(self)
     }
 }
 
 impl<'de> Visitor<'de> for &mut Reader<'_> {
-    type Value = Value;
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a JSON value")
     }
 
-    fn visit_unit<E: de::Error>(self) -> Result<Value, E> {
-        Ok(Value::Null)
+    fn visit_unit<E: de::Error>(self) -> Result<(), E> {
+        self.tape.null();
+        Ok(())
     }
 
-    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Value, E> {
-        Ok(value.into())
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<(), E> {
+        self.tape.bool(value);
+        Ok(())
     }
 
-    fn visit_str<E: de::Error>(self, value: &str) -> Result<Value, E> {
-        Ok(value.into())
+    fn visit_str<E: de::Error>(self, value: &str) -> Result<(), E> {
+        self.tape.string(value);
+        Ok(())
     }
 
-    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Value, E> {
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<(), E> {
         self.integer(value.into())
     }
 
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Value, E> {
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<(), E> {
         self.integer(value.into())
     }
 
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
-        let Some(literals) = &mut self.literals else { return Ok(value.into()) };
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<(), E> {
+        let Some(literals) = &mut self.literals else {
+            self.tape.value(&value.into(), 0);
+            return Ok(());
+        };
         literals
             .nth(std::mem::take(&mut self.integers_passed))
             .ok_or(JsonErrorKind::NumberTooPrecise)
             .and_then(|literal| number::exact(literal, value))
-            .map(Value::Number)
+            .map(|number| self.tape.number(&number))
             .map_err(|kind| self.refuse(kind))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<(), A::Error> {
         self.descend()?;
-        let mut items = Vec::new();
-        while let Some(item) = access
+        let (array, mut items) = (self.tape.open(), 0);
+        while let Some(()) = access
             .next_element_seed(&mut *self)
-            .inspect_err(|_| self.path.push(items.len().to_string()))?
+            .inspect_err(|_| self.path.push(items.to_string()))?
         {
-            items.push(item);
+            items += 1;
         }
+        self.tape.close_array(array, items);
         self.depth -= 1;
-        Ok(Value::Array(items))
+        Ok(())
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, access: A) -> Result<(), A::Error> {
         self.descend()?;
-        let mut members = Map::new();
-        while let Some(key) = access.next_key::<String>()? {
-            let entry = members.entry(key);
-            let value = match &entry {
-                Entry::Occupied(_) => Err(self.refuse(JsonErrorKind::DuplicateKey)),
-                _ if entry.key().starts_with(RESERVED_KEY_PREFIX) => {
-                    Err(self.refuse(JsonErrorKind::ReservedKey))
-                }
-                Entry::Vacant(_) => access.next_value_seed(&mut *self),
-            };
-            let value = value.inspect_err(|_| self.path.push(entry.key().clone()))?;
-            entry.or_insert(value);
+        let object = self.tape.open();
+        let mut read = self.members(object, access);
+        // A repeated key is found late, but it came before whatever stopped the reading.
+        if let Some(repeat) = self.tape.sort_keys(object) {
+            self.path = vec![self.tape.key_at(repeat).to_owned()];
+            read = Err(self.refuse(JsonErrorKind::DuplicateKey));
         }
+        read.inspect_err(|_| self.tape.abandon(object))?;
+        self.tape.close_object(object);
         self.depth -= 1;
-        Ok(Value::Object(members))
+        Ok(())
+    }
+}
+
+/// Puts an object's key on the tape. Gives its place, and whether it is reserved.
+struct Key<'a>(&'a mut Tape, Open);
+
+impl<'de> DeserializeSeed<'de> for Key<'_> {
+    type Value = (usize, bool);
+
+    fn deserialize<D: de::Deserializer<'de>>(self, keys: D) -> Result<Self::Value, D::Error> {
+        keys.deserialize_str(self)
+    }
+}
+
+impl Visitor<'_> for Key<'_> {
+    type Value = (usize, bool);
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a key")
+    }
+
+    fn visit_str<E: de::Error>(self, key: &str) -> Result<Self::Value, E> {
+        Ok((self.0.key(self.1, key), key.starts_with(RESERVED_KEY_PREFIX)))
     }
 }

@@ -4,14 +4,14 @@
 //! look, and once the meter is spent shows only `null`, so the validator has nowhere left to go.
 //! The verdict of a spent run means nothing.
 
-use std::{borrow::Cow, cell::Cell, ops::ControlFlow, slice};
+use std::{borrow::Cow, cell::Cell, ops::ControlFlow};
 
 use jsonschema::JsonType;
-use jsonschema::json::{Array, Json, Node, NodeIdentity, Object, SerdeJson, cmp, unique};
-use serde_json::{Map, Number, Value, map};
+use jsonschema::json::{Array, Json, Node, NodeIdentity, Object, SerdeJson};
+use serde_json::{Number, Value};
 
 use super::{pattern::Patterns, shape::Shape};
-use crate::json::MAX_DEPTH;
+use crate::json::{self, Items, Kind, MAX_DEPTH, Members};
 
 /// Bytes that are compared, hashed or copied in one step.
 const BYTES_PER_STEP: u64 = 8;
@@ -21,7 +21,7 @@ const CHILD_STEPS: u64 = 4;
 const SUBSCHEMAS_PER_STEP: u64 = 8;
 /// `multipleOf` may do arithmetic on big fractions.
 const NUMBER_STEPS: u64 = 4;
-/// Hashing a value for `uniqueItems`, or noting a member as unexpected, takes memory as well.
+/// Sorting a value for `uniqueItems`, or noting a member as unexpected, takes memory as well.
 const KEPT_VALUE_STEPS: u64 = 8;
 /// Errors to gather before choosing those to report. Branches of `anyOf` count too.
 const MAX_GATHERED_ERRORS: u64 = 1024;
@@ -36,30 +36,59 @@ pub(super) struct Size {
     pub(super) longest_pointer: u64,
 }
 
+/// What has a [`Size`]: a value under test, or a part of a schema.
+pub(super) trait Tree: Copy {
+    fn text_bytes(self) -> usize;
+    /// Visits each item or member, with the length of its key.
+    fn for_each_child(self, visit: impl FnMut(usize, Self));
+}
+
+impl Tree for &Value {
+    fn text_bytes(self) -> usize {
+        self.as_str().map_or(0, str::len)
+    }
+
+    fn for_each_child(self, mut visit: impl FnMut(usize, Self)) {
+        match self {
+            Value::Array(items) => items.iter().for_each(|item| visit(0, item)),
+            Value::Object(members) => {
+                members.iter().for_each(|(key, member)| visit(key.len(), member))
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Tree for json::Node<'_> {
+    fn text_bytes(self) -> usize {
+        json::Node::text_bytes(self)
+    }
+
+    fn for_each_child(self, mut visit: impl FnMut(usize, Self)) {
+        self.items().for_each(|item| visit(0, item));
+        Members::of(self).for_each(|(key, member)| visit(key.text_bytes(), member));
+    }
+}
+
 impl Size {
-    pub(super) fn of(value: &Value) -> Self {
+    pub(super) fn of(value: impl Tree) -> Self {
         let mut size = Self::default();
         size.add(value, 0, 0);
         size
     }
 
-    fn add(&mut self, value: &Value, depth: u64, pointer: u64) {
+    fn add(&mut self, value: impl Tree, depth: u64, pointer: u64) {
         /// A slash and an array index.
         const SEGMENT_BYTES: u64 = 8;
         self.values += 1;
         self.depth = self.depth.max(depth);
         self.longest_pointer = self.longest_pointer.max(pointer);
-        match value {
-            _ if depth > MAX_DEPTH as u64 => {}
-            Value::String(text) => self.bytes += text.len() as u64,
-            Value::Array(items) => {
-                items.iter().for_each(|item| self.add(item, depth + 1, pointer + SEGMENT_BYTES));
-            }
-            Value::Object(members) => members.iter().for_each(|(key, member)| {
-                self.bytes += key.len() as u64;
-                self.add(member, depth + 1, pointer + SEGMENT_BYTES + key.len() as u64);
-            }),
-            _ => {}
+        if depth <= MAX_DEPTH as u64 {
+            self.bytes += value.text_bytes() as u64;
+            value.for_each_child(|key_bytes, child| {
+                self.bytes += key_bytes as u64;
+                self.add(child, depth + 1, pointer + SEGMENT_BYTES + key_bytes as u64);
+            });
         }
     }
 
@@ -87,7 +116,7 @@ impl<'a> Meter<'a> {
         }
     }
 
-    pub(super) fn node(&'a self, value: &'a Value) -> Watched<'a, Value> {
+    pub(super) fn node(&'a self, value: json::Node<'a>) -> Watched<'a> {
         Watched { inner: value, meter: self }
     }
 
@@ -121,7 +150,7 @@ impl<'a> Meter<'a> {
         !self.is_spent()
     }
 
-    fn child(&'a self, value: &'a Value, extra_steps: u64) -> Option<Watched<'a, Value>> {
+    fn child(&'a self, value: json::Node<'a>, extra_steps: u64) -> Option<Watched<'a>> {
         self.charge(self.steps_per_child.saturating_add(extra_steps)).then(|| self.node(value))
     }
 }
@@ -130,30 +159,25 @@ impl<'a> Meter<'a> {
 pub(super) struct Metered;
 
 /// A part of the value, and the meter that looking at it is charged to.
-pub(super) struct Watched<'a, T: ?Sized> {
-    inner: &'a T,
+#[derive(Clone)]
+pub(super) struct Watched<'a> {
+    inner: json::Node<'a>,
     pub(super) meter: &'a Meter<'a>,
 }
 
-impl<T: ?Sized> Clone for Watched<'_, T> {
-    fn clone(&self) -> Self {
-        Self { inner: self.inner, meter: self.meter }
-    }
-}
-
-impl<'a> Watched<'a, Value> {
-    fn look(&self, steps: u64) -> &'a Value {
-        if self.meter.charge(steps) { self.inner } else { &Value::Null }
+impl<'a> Watched<'a> {
+    fn look(&self, steps: u64) -> json::Node<'a> {
+        if self.meter.charge(steps) { self.inner } else { json::Node::NULL }
     }
 }
 
 impl Json for Metered {
-    type Node<'a> = Watched<'a, Value>;
+    type Node<'a> = Watched<'a>;
     type PreparedKey = String;
     type StringBuffer = ();
 
     const KEYS_PER_LOOKUP: usize = SerdeJson::KEYS_PER_LOOKUP;
-    const SORTED_MEMBERS: bool = SerdeJson::SORTED_MEMBERS;
+    const SORTED_MEMBERS: bool = true;
     const ACYCLIC: bool = true;
 
     fn prepare_key(key: &str) -> String {
@@ -165,25 +189,25 @@ impl Json for Metered {
     }
 }
 
-impl<'a> Node<'a, Metered> for Watched<'a, Value> {
-    type Object = Watched<'a, Map<String, Value>>;
-    type Array = Watched<'a, [Value]>;
-    type Number = &'a Number;
+impl<'a> Node<'a, Metered> for Watched<'a> {
+    type Object = Watched<'a>;
+    type Array = Watched<'a>;
+    type Number = Number;
 
     fn as_object(&self) -> Option<Self::Object> {
-        Some(Watched { inner: self.look(1).as_object()?, meter: self.meter })
+        self.look(1).is_object().then(|| self.clone())
     }
 
     fn as_array(&self) -> Option<Self::Array> {
-        Some(Watched { inner: self.look(1).as_array()?, meter: self.meter })
+        self.look(1).is_array().then(|| self.clone())
     }
 
     fn as_string(&self) -> Option<Cow<'a, str>> {
-        let bytes = self.inner.as_str().map_or(0, str::len) as u64;
+        let bytes = self.inner.text_bytes() as u64;
         self.look(1 + bytes / BYTES_PER_STEP).as_str().map(Cow::Borrowed)
     }
 
-    fn as_number(&self) -> Option<&'a Number> {
+    fn as_number(&self) -> Option<Number> {
         self.look(NUMBER_STEPS).as_number()
     }
 
@@ -196,11 +220,18 @@ impl<'a> Node<'a, Metered> for Watched<'a, Value> {
     }
 
     fn json_type(&self) -> JsonType {
-        Node::<SerdeJson>::json_type(&self.look(1))
+        match self.look(1).kind {
+            Kind::Null => JsonType::Null,
+            Kind::Bool => JsonType::Boolean,
+            Kind::Unsigned | Kind::Negative | Kind::Float => JsonType::Number,
+            Kind::String => JsonType::String,
+            Kind::Array => JsonType::Array,
+            Kind::Object => JsonType::Object,
+        }
     }
 
     fn equals_value(&self, expected: &Value) -> bool {
-        !self.meter.is_spent() && cmp::equal(self.look(Size::of(expected).steps()), expected)
+        !self.meter.is_spent() && self.look(Size::of(expected).steps()).equals(expected)
     }
 
     /// The validator asks for this only to put it in an error. Answering with a mark keeps the
@@ -210,53 +241,56 @@ impl<'a> Node<'a, Metered> for Watched<'a, Value> {
     }
 
     fn identity(&self) -> Option<NodeIdentity> {
-        Node::<SerdeJson>::identity(&self.inner)
+        Some(NodeIdentity::new(self.inner.address()))
     }
 }
 
-impl<'a> Object<'a, Metered> for Watched<'a, Map<String, Value>> {
-    type Node = Watched<'a, Value>;
+impl<'a> Object<'a, Metered> for Watched<'a> {
+    type Node = Watched<'a>;
     type MemberName = &'a str;
-    type MembersIter = Children<'a, map::Iter<'a>>;
+    type MembersIter = Children<'a, Members<'a>>;
 
     fn len(&self) -> usize {
-        self.inner.len()
+        self.inner.children
     }
 
     fn get(&self, key: &String) -> Option<Self::Node> {
         self.meter.charge(1 + key.len() as u64 / BYTES_PER_STEP);
-        self.meter.child(self.inner.get(key)?, 0)
+        self.meter.child(self.inner.find(key)?, 0)
     }
 
     fn members(&self) -> Self::MembersIter {
-        Children { inner: self.inner.iter(), meter: self.meter }
+        Children { inner: Members::of(self.inner), meter: self.meter }
     }
 
     fn try_for_each_name_node<B>(
         &self,
         _: &mut (),
-        mut visit: impl FnMut(Watched<'_, Value>) -> ControlFlow<B>,
+        mut visit: impl FnMut(Watched<'_>) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
-        self.members()
-            .try_for_each(|(name, _)| visit(Watched { inner: &name.into(), meter: self.meter }))
+        let mut members = self.members();
+        while let Some((name, _)) = members.next_member() {
+            visit(self.meter.node(name))?;
+        }
+        ControlFlow::Continue(())
     }
 }
 
-impl<'a> Array<'a, Metered> for Watched<'a, [Value]> {
-    type Node = Watched<'a, Value>;
-    type ElementsIter = Children<'a, slice::Iter<'a, Value>>;
+impl<'a> Array<'a, Metered> for Watched<'a> {
+    type Node = Watched<'a>;
+    type ElementsIter = Children<'a, Items<'a>>;
 
     fn len(&self) -> usize {
-        self.inner.len()
+        self.inner.children
     }
 
     fn elements(&self) -> Self::ElementsIter {
-        Children { inner: self.inner.iter(), meter: self.meter }
+        Children { inner: Items::of(self.inner), meter: self.meter }
     }
 
     fn is_unique(&self) -> bool {
-        let steps = self.inner.iter().map(|item| Size::of(item).steps() * KEPT_VALUE_STEPS).sum();
-        self.meter.charge(steps) && unique::is_unique(self.inner)
+        let steps = self.inner.items().map(|item| Size::of(item).steps() * KEPT_VALUE_STEPS).sum();
+        self.meter.charge(steps) && self.inner.has_unique_items()
     }
 }
 
@@ -266,21 +300,27 @@ pub(super) struct Children<'a, I> {
     meter: &'a Meter<'a>,
 }
 
-impl<'a> Iterator for Children<'a, slice::Iter<'a, Value>> {
-    type Item = Watched<'a, Value>;
+impl<'a> Iterator for Children<'a, Items<'a>> {
+    type Item = Watched<'a>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.meter.child(self.inner.next()?, 0)
     }
 }
 
-impl<'a> Iterator for Children<'a, map::Iter<'a>> {
-    type Item = (&'a str, Watched<'a, Value>);
+impl<'a> Iterator for Children<'a, Members<'a>> {
+    type Item = (&'a str, Watched<'a>);
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (key, member) = self.inner.next()?;
-        let steps = self.meter.patterns.key_steps(key);
-        let steps = steps.saturating_add(KEPT_VALUE_STEPS + key.len() as u64);
+        self.next_member().map(|(key, member)| (key.text(), member))
+    }
+}
+
+impl<'a> Children<'a, Members<'a>> {
+    fn next_member(&mut self) -> Option<(json::Node<'a>, Watched<'a>)> {
+        let (key, member) = self.inner.next().filter(|_| !self.meter.is_spent())?;
+        let steps = self.meter.patterns.key_steps(key.text());
+        let steps = steps.saturating_add(KEPT_VALUE_STEPS + key.text_bytes() as u64);
         Some((key, self.meter.child(member, steps)?))
     }
 }

@@ -27,7 +27,8 @@ use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
 pub use crate::InputError;
-use crate::{json, pointer};
+use crate::json::{self, Document, Node};
+use crate::pointer;
 pub use derive::{input_schema_for, output_schema_for};
 use meter::{Meter, Metered, Size};
 use pattern::Patterns;
@@ -153,14 +154,19 @@ impl Schema {
     /// Checks `value`. A refusal lists between one and [`MAX_ERRORS`] faults, none of which quotes
     /// the value.
     pub fn validate(&self, value: &Value) -> Result<(), Vec<InputError>> {
-        let size = Size::of(value);
-        self.run(value, size, &mut Budget::for_size(size))
+        self.validate_document(&Document::of(value))
     }
 
-    /// True if `value` is found valid in well under a millisecond, so that an async caller need
+    /// As [`validate`](Self::validate), without ever building a [`Value`].
+    pub fn validate_document(&self, document: &Document) -> Result<(), Vec<InputError>> {
+        let size = Size::of(document.root());
+        self.run(document.root(), size, &mut Budget::for_size(size))
+    }
+
+    /// True if `document` is found valid in well under a millisecond, so that an async caller need
     /// not leave its thread. False says nothing: [`validate`](Self::validate) decides.
-    pub fn is_plainly_valid(&self, value: &Value) -> bool {
-        self.validate_within(value, &mut Budget(QUICK_STEPS)).is_ok()
+    pub fn is_plainly_valid(&self, document: &Document) -> bool {
+        self.run(document.root(), Size::of(document.root()), &mut Budget(QUICK_STEPS)).is_ok()
     }
 
     pub(crate) fn validate_within(
@@ -168,10 +174,10 @@ impl Schema {
         value: &Value,
         budget: &mut Budget,
     ) -> Result<(), Vec<InputError>> {
-        self.run(value, Size::of(value), budget)
+        self.run(Document::of(value).root(), Size::of(value), budget)
     }
 
-    fn run(&self, value: &Value, size: Size, budget: &mut Budget) -> Result<(), Vec<InputError>> {
+    fn run(&self, value: Node<'_>, size: Size, budget: &mut Budget) -> Result<(), Vec<InputError>> {
         let Compiled { validator, patterns, shape } = &*self.0;
         let refuse = |message: &str| vec![InputError::new("", message)];
         if size.depth > json::MAX_DEPTH as u64 || size.depth * shape.chain > MAX_OPEN_SUBSCHEMAS {

@@ -141,14 +141,14 @@ impl Pattern {
 struct PatternKeyword(Arc<Pattern>);
 
 impl<'i> Keyword<'i, Metered> for PatternKeyword {
-    fn validate(&self, node: Watched<'i, Value>) -> Result<(), ValidationError<'i>> {
+    fn validate(&self, node: Watched<'i>) -> Result<(), ValidationError<'i>> {
         if self.is_valid(node) {
             return Ok(());
         }
         Err(ValidationError::custom(format!("does not match the pattern {}", self.0.source)))
     }
 
-    fn is_valid(&self, node: Watched<'i, Value>) -> bool {
+    fn is_valid(&self, node: Watched<'i>) -> bool {
         node.as_string().is_none_or(|text| self.0.is_match(&text, node.meter))
     }
 }

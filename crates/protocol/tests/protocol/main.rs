@@ -1,5 +1,6 @@
 //! The protocol crate, through its public API.
 
+mod differential;
 mod documents;
 mod json;
 mod manifest;

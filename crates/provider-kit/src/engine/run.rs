@@ -7,7 +7,7 @@ use std::{
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use stellar_agent_protocol::{FailureCode, json};
+use stellar_agent_protocol::{FailureCode, json::Document};
 use stellar_agent_transport::Causes;
 use tokio::task::JoinError;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -180,7 +180,7 @@ fn check_output(terms: &Terms, output: &[u8], effort: Effort) -> Result<Option<(
     if output.len() > MAX_OUTPUT_BYTES {
         return Err(refuse(&"it is over 10 MiB; return a file instead"));
     }
-    let value = json::parse(output).map_err(|error| refuse(&error))?;
+    let value = Document::parse(output).map_err(|error| refuse(&error))?;
     let schema = terms.output_check().ok_or_else(|| refuse(&"its schema does not compile"))?;
     effort
         .validate(schema, &value)

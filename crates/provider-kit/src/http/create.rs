@@ -7,10 +7,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-use serde_json::Value;
 use stellar_agent_protocol::{
-    Charge, Digest, InputError, JobId, JobToken, Problem, ProblemCode, TokenHash, binding_hash,
-    json, manifest,
+    Charge, Digest, InputError, JobId, JobToken, Problem, ProblemCode, TokenHash, json::Document,
+    manifest,
 };
 use tokio::time::Instant;
 
@@ -127,7 +126,7 @@ fn read_input(
     keep: bool,
     effort: Effort,
 ) -> Result<Option<Input>, Rejection> {
-    let value = json::parse_exact(text).map_err(|error| {
+    let value = Document::parse_exact(text).map_err(|error| {
         if error.is_inexact_number() {
             Problem::new(ProblemCode::InvalidInput).with_errors(vec![error.into()]).into()
         } else {
@@ -135,19 +134,20 @@ fn read_input(
         }
     })?;
     let Some(verdict) = effort.validate(&offer.input_check, &value) else { return Ok(None) };
-    let verdict = verdict.and_then(|()| offer.handler.check(&value).map_err(|error| vec![error]));
+    let verdict =
+        verdict.and_then(|()| offer.handler.check(value.root()).map_err(|error| vec![error]));
     let kept = keep.then(|| bind(offer, &value, text)).transpose()?;
     Ok(Some(Input { verdict, kept }))
 }
 
-fn bind(offer: &Offer, input: &Value, sent: &Bytes) -> Result<(Digest, Bytes), Rejection> {
+fn bind(offer: &Offer, input: &Document, sent: &Bytes) -> Result<(Digest, Bytes), Rejection> {
     let refuse = |error: &dyn std::error::Error| Rejection::invalid_request(error.to_string());
-    let binding = binding_hash(&offer.terms.service, input).map_err(|error| refuse(&error))?;
+    let binding = input.binding_hash(&offer.terms.service).map_err(|error| refuse(&error))?;
     if sent.len() > body::SMALL_BYTES && body::needs_no_rewriting(sent) {
         return Ok((binding, sent.clone()));
     }
     let mut text = Vec::with_capacity(sent.len());
-    serde_json::to_writer(&mut text, input).map_err(|error| refuse(&error))?;
+    serde_json::to_writer(&mut text, &input.root()).map_err(|error| refuse(&error))?;
     Ok((binding, text.into()))
 }
 
