@@ -60,6 +60,16 @@ pub(crate) enum Outage {
     NoVerdict(StatusCode),
 }
 
+/// Checks the facilitator at `url` as a starting provider does: it must settle `exact` payments on
+/// `network`, and pay their fees.
+pub async fn check_facilitator(
+    url: &str,
+    headers: &[(String, String)],
+    network: Network,
+) -> Result<(), StartError> {
+    Facilitator::connect(url, headers, network).await.map(drop)
+}
+
 pub(crate) struct Facilitator {
     http: HttpClient,
     headers: HeaderMap,

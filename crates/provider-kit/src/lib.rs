@@ -56,6 +56,7 @@ pub use crate::{
     capacity::Capacity,
     engine::Engine,
     error::StartError,
+    facilitator::check_facilitator,
     files::{FileError, FileLocation},
     handler::{Handler, Job, ServiceError},
     listing::Listing,

@@ -10,18 +10,16 @@ use super::RegistryError;
 use super::contract::Contract;
 use super::value::FromValue;
 use crate::convert::{self, list};
-use crate::rpc::{AuthMode, TransactionRecord};
+use crate::rpc::AuthMode;
 use crate::transaction::unsigned;
 use crate::xdr::{self, ScVal, SorobanAuthorizationEntry, SorobanCredentials};
 use crate::{
-    BASE_FEE, EnvelopeSigner, LedgerClock, Outcome, PaymentSigner, Settlement, SignedTransaction,
+    EnvelopeSigner, LedgerClock, Outcome, PaymentSigner, Settlement, SignedTransaction,
     TransactionBuilder, TransactionError, operation, submit,
 };
 
 /// Under the two minutes after which a watcher sends an answer again.
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(90);
-/// The highest inclusion bid, in stroops: 0.01 XLM. A ledger charges its going rate, not the bid.
-const MAX_BID: u64 = 100_000;
 /// A cosigner's signature outlives the transaction even on a chain that closes ledgers this fast.
 const LEDGERS_PER_SECOND: u32 = 20;
 /// About a day of a public network's ledgers.
@@ -119,15 +117,14 @@ impl<T> Call<T> {
     /// Simulates the call as a transaction of `source`, which pays the fee. Cosigners sign now.
     pub async fn prepare(&self, source: AccountId) -> Result<Prepared<T>, RegistryError> {
         let rpc = &self.contract.rpc;
-        let (account, history, fees) =
-            tokio::try_join!(rpc.account(source), rpc.history(), rpc.get_fee_stats())?;
+        let (account, history, bid) =
+            tokio::try_join!(rpc.account(source), rpc.history(), crate::bid(rpc, true))?;
         let sequence = account.ok_or(RegistryError::NoAccount(source))?.next_sequence();
         let now = Timestamp::now().max(history.latest_ledger_close_time);
         let valid_until = now.checked_add(self.lifetime).unwrap_or(Timestamp::MAX);
-        let bid = fees.soroban_inclusion_fee.p90.saturating_mul(2).clamp(BASE_FEE.into(), MAX_BID);
         let transaction = |auth| {
             TransactionBuilder::new(source, sequence, valid_until)
-                .inclusion_fee(bid as u32)
+                .inclusion_fee(bid)
                 .operation(operation::invoke_contract(self.invocation.clone(), auth))
         };
 
@@ -164,7 +161,7 @@ impl<T> Call<T> {
         let hash: Digest = signed.hash();
         match submit(&clock, signed).await {
             Outcome::Landed { settlement, record, .. } => {
-                Ok(Confirmed { value: self.returned(return_value(&record).as_ref())?, settlement })
+                Ok(Confirmed { value: self.returned(record.return_value().as_ref())?, settlement })
             }
             Outcome::Failed { reason, .. } => Err(RegistryError::Failed(hash, reason)),
             Outcome::Rejected(reason) => Err(RegistryError::Rejected(reason)),
@@ -248,13 +245,5 @@ impl<T: fmt::Debug> fmt::Debug for Prepared<T> {
     // The envelope can hold a cosigner's signature.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Prepared").field("expected", &self.expected).finish_non_exhaustive()
-    }
-}
-
-fn return_value(record: &TransactionRecord) -> Option<ScVal> {
-    match record.meta.decode().ok()? {
-        xdr::TransactionMeta::V3(meta) => Some(meta.soroban_meta?.return_value),
-        xdr::TransactionMeta::V4(meta) => meta.soroban_meta?.return_value,
-        _ => None,
     }
 }

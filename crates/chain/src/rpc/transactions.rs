@@ -63,6 +63,17 @@ pub struct TransactionRecord {
     pub meta: Encoded<xdr::TransactionMeta>,
 }
 
+impl TransactionRecord {
+    /// What its contract call returned, if it made one.
+    pub fn return_value(&self) -> Option<xdr::ScVal> {
+        match self.meta.decode().ok()? {
+            xdr::TransactionMeta::V3(meta) => Some(meta.soroban_meta?.return_value),
+            xdr::TransactionMeta::V4(meta) => meta.soroban_meta?.return_value,
+            _ => None,
+        }
+    }
+}
+
 /// The answer to `getTransaction`.
 #[derive(Debug, Clone)]
 pub struct TransactionLookup {

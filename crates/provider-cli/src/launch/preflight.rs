@@ -1,21 +1,15 @@
 //! What must work before anything is signed.
 
-use std::time::Duration;
-
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use stellar_agent_chain::Rpc;
 use stellar_agent_payment_client::Holdings;
-use stellar_agent_protocol::x402::Supported;
 use stellar_agent_protocol::{AccountId, Amount, Mode, Network};
-use stellar_agent_transport::http::{Request, StatusCode};
-use stellar_agent_transport::{Bytes, HttpClient, Limits};
+use stellar_agent_provider_kit::{StartError, check_facilitator};
 
 use super::command::Order;
 use super::plan::{Goal, funding_advice};
 use crate::flags::config_flag;
 use crate::project::{Project, has_example};
-
-const FACILITATOR_LIMITS: Limits = Limits { deadline: Duration::from_secs(15), max_body: 1 << 20 };
 
 /// Checks the RPC, HTTPS, the facilitator and the example, and names every problem at once.
 pub(super) async fn check(project: &Project, order: &Order) -> Result<Rpc> {
@@ -72,25 +66,13 @@ async fn facilitator(project: &Project) -> Result<()> {
                   your own stellar-facilitator";
     ensure!(network == Network::Testnet || !is_testnets, "it does not settle on mainnet; {choose}");
 
-    let mut request = Request::get(format!("{}/supported", url.trim_end_matches('/')));
-    for (name, value) in &headers {
-        request = request.header(name, value);
-    }
-    let request = request.body(Bytes::new());
-    let request = request.map_err(|_| anyhow!("facilitator or facilitatorHeaders is not valid"))?;
-    let answer = HttpClient::trusted().send(request, FACILITATOR_LIMITS).await;
-    let answer = answer.context("it does not answer; check facilitator in the config")?;
-    let status = answer.status();
-    if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-        bail!("it answered {status}; put a valid API key in facilitatorHeaders");
-    }
-    let supported = serde_json::from_slice::<Supported>(answer.body()).ok();
-    let supported = supported.filter(|_| status.is_success()).with_context(|| {
-        format!("it answered {status} with no list of networks; check facilitator in the config")
-    })?;
-    let settles = supported.exact(network).is_some_and(|kind| kind.are_fees_sponsored());
-    ensure!(settles, "it does not settle payments on {network} and pay their fees; {choose}");
-    Ok(())
+    check_facilitator(&url, &headers, network).await.map_err(|error| {
+        let problem = match error {
+            StartError::Facilitator(problem) => problem,
+            error => error.to_string(),
+        };
+        anyhow!("{problem}. In the config, check facilitator and facilitatorHeaders")
+    })
 }
 
 /// Fails unless `account` exists and has `stroops` beyond its reserve.

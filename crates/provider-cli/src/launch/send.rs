@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use stellar_agent_chain::rpc::TransactionRecord;
-use stellar_agent_chain::{LedgerClock, Outcome, SignedTransaction, resubmit, submit, xdr};
+use stellar_agent_chain::{LedgerClock, Outcome, SignedTransaction, resubmit, submit};
 use stellar_agent_protocol::{Digest, Hashed};
 use tokio::time::timeout;
 
@@ -113,7 +113,8 @@ impl Launch {
         let max_fee_stroops = signed.max_fee().try_into().ok();
         self.steps.push(Step { action, transaction: Some(hash), max_fee_stroops });
         if action == Action::Register && self.subject.agent_id.is_none() {
-            self.save_agent_id(new_agent_id(record).context("the registry gave no agent id")?)?;
+            let id = record.return_value().and_then(|value| value.try_into().ok());
+            self.save_agent_id(id.context("the registry gave no agent id")?)?;
         }
         Ok(())
     }
@@ -159,13 +160,4 @@ fn undecided(hash: Digest) -> anyhow::Error {
         "the RPC cannot say whether transaction {hash} landed; run the command again, which \
          follows that same transaction"
     )
-}
-
-fn new_agent_id(record: &TransactionRecord) -> Option<u32> {
-    let returned = match record.meta.decode().ok()? {
-        xdr::TransactionMeta::V3(meta) => meta.soroban_meta?.return_value,
-        xdr::TransactionMeta::V4(meta) => meta.soroban_meta?.return_value?,
-        _ => return None,
-    };
-    returned.try_into().ok()
 }

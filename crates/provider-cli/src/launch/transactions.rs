@@ -3,16 +3,13 @@
 use anyhow::{Context, Result};
 use stellar_agent_chain::convert::usdc_asset;
 use stellar_agent_chain::registry::{Call, Registration};
-use stellar_agent_chain::{BASE_FEE, TransactionBuilder, operation, xdr};
+use stellar_agent_chain::{TransactionBuilder, bid, operation, xdr};
 use stellar_agent_protocol::manifest::ProviderInfo;
 use stellar_agent_protocol::{AccountId, Timestamp};
 
 use super::plan::{self, Action};
 use super::run::Launch;
 use super::signers::Signers;
-
-/// The highest inclusion bid, in stroops: 0.01 XLM. A ledger charges its going rate, not the bid.
-const MAX_BID: u64 = 100_000;
 
 pub(super) struct Unsigned {
     pub envelope: xdr::TransactionEnvelope,
@@ -79,13 +76,12 @@ impl Launch {
     async fn trustline(&self, signers: &Signers) -> Result<Unsigned> {
         let rpc = self.registries.rpc();
         let source = self.subject.pay_to.account().context("a contract needs no trustline")?;
-        let (account, history, fees) =
-            tokio::try_join!(rpc.account(source), rpc.history(), rpc.get_fee_stats())?;
+        let (account, history, bid) =
+            tokio::try_join!(rpc.account(source), rpc.history(), bid(rpc, false))?;
         let sequence = account.context("payTo does not exist")?.next_sequence();
         let now = Timestamp::now().max(history.latest_ledger_close_time);
-        let bid = fees.inclusion_fee.p90.saturating_mul(2).clamp(BASE_FEE.into(), MAX_BID);
         let tx = TransactionBuilder::new(source, sequence, now.checked_add(signers.lifetime())?)
-            .inclusion_fee(bid.try_into()?)
+            .inclusion_fee(bid)
             .operation(operation::change_trust(usdc_asset(rpc.network()), i64::MAX))
             .build()?;
         let words = format!("Lets {source} receive USDC. It sets 0.5 XLM aside while it exists.");

@@ -7,7 +7,7 @@ use stellar_agent_provider_kit::{Listing, Provider, Service, Settings};
 use stellar_agent_transport::{HttpClient, Server};
 
 use crate::world::shop::{Shop, get};
-use crate::world::{Folder, Kit, Running, World, usdc};
+use crate::world::{ClosedPort, Folder, Kit, Running, World, usdc};
 
 const CONFIG: &str = "provider.config.json";
 const DEV: &[&str] = &["dev", "--port", "0", "--devnet-port", "0"];
@@ -89,7 +89,8 @@ async fn a_verifier_is_asked_only_once_a_call_is_saved_as_an_example() {
     let (world, shop) = (World::start().await, Shop::open().await);
     let mut config = shop.config();
     config["services"][0].as_object_mut().unwrap().remove("examples");
-    config["baseUrl"] = json!("https://127.0.0.1:1");
+    let host = ClosedPort::new();
+    config["baseUrl"] = json!(host.url("https"));
     config["payTo"] = json!(world.account("0").await.account());
     config["facilitator"] = json!(world.devnet.facilitator_url());
     let before = format!("{config:#}");

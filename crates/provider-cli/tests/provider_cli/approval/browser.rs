@@ -5,11 +5,11 @@ use stellar_agent_chain::{LedgerClock, Outcome, Trustline, submit};
 use tokio::process::Command;
 
 use super::*;
-use crate::world::World;
+use crate::world::{ClosedPort, World};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../interop/approval/owner.js");
 
-async fn play(scenario: &str, link: &str, key: &Keypair) {
+pub async fn play(scenario: &str, link: &str, key: &Keypair) {
     let mut node = Command::new("node");
     node.args([SCRIPT, scenario]).env("LINK", link).env("OWNER_SECRET", &*key.expose_secret());
     let output = node.kill_on_drop(true).output().await.unwrap();
@@ -78,9 +78,10 @@ async fn launch_opens_one_page_for_all_its_steps() {
 
     let (world, key) = (World::start().await, Keypair::random());
     world.devnet.create_account(key.account()).await.unwrap();
+    let host = ClosedPort::new();
     let object = serde_json::json!({ "type": "object" });
     let config = serde_json::json!({
-        "baseUrl": "https://127.0.0.1:1",
+        "baseUrl": host.url("https"),
         "network": NETWORK,
         "payTo": key.account(),
         "facilitator": world.devnet.facilitator_url(),
@@ -88,7 +89,7 @@ async fn launch_opens_one_page_for_all_its_steps() {
         "services": [{
             "name": "count", "description": "Counts words.", "price": "0.01",
             "inputSchema": object, "outputSchema": object,
-            "upstream": { "url": "http://127.0.0.1:1/count" },
+            "upstream": { "url": host.url("http") },
         }],
     });
     world.write("provider.config.json", config.to_string());

@@ -2,7 +2,7 @@
 
 mod access;
 mod answers;
-mod browser;
+pub mod browser;
 mod words;
 
 use std::time::Duration;

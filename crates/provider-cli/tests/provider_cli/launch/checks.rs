@@ -9,11 +9,12 @@ use crate::world::World;
 async fn every_problem_is_named_with_its_fix_before_anything_is_signed() {
     let rig = Rig::start().await;
     let before = rig.sequence(rig.owner.account()).await;
+    let closed = rig.host.url("http");
     rig.edit(|config| {
-        config["baseUrl"] = json!("http://127.0.0.1:1");
-        config["facilitator"] = json!("http://127.0.0.1:1");
+        config["baseUrl"] = json!(closed);
+        config["facilitator"] = json!(closed);
     });
-    let ran = rig.asking("launch").and(&["--dev", "--rpc", "http://127.0.0.1:1"]).exits(1).await;
+    let ran = rig.asking("launch").and(&["--dev", "--rpc", &closed]).exits(1).await;
     ran.complains("set baseUrl").complains("check facilitator").complains("--rpc");
     assert_eq!(rig.sequence(rig.owner.account()).await, before);
 }
@@ -25,7 +26,7 @@ async fn mainnet_needs_an_rpc_and_a_facilitator_of_its_own() {
     let folder: &crate::world::Folder = &rig.world;
     let ran = folder.kit(&["launch", "--dry-run"]).exits(1).await;
     ran.complains("mainnet has no default RPC")
-        .complains("does not settle payments on stellar:pubnet");
+        .complains("does not settle exact payments on stellar:pubnet");
 
     let rig = Rig::in_world(World::on(World::devnet().network(Network::Pubnet)).await).await;
     rig.asking("launch").exits(0).await;

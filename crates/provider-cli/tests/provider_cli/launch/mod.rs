@@ -11,18 +11,17 @@ use stellar_agent_chain::Keypair;
 use stellar_agent_chain::registry::Registries;
 use stellar_agent_protocol::AccountId;
 
-use crate::world::{Kit, Ran, World};
+use crate::world::{ClosedPort, Kit, Ran, World};
 
 const CONFIG: &str = "provider.config.json";
-/// Nothing listens there: a provider may launch before it is deployed.
-const BASE_URL: &str = "https://127.0.0.1:1";
-const MANIFEST_URL: &str = "https://127.0.0.1:1/.well-known/stellar-agent-services.json";
 
 /// A config whose payTo is its owner: an account with XLM and no trustline.
 struct Rig {
     world: World,
     owner: Keypair,
     validator: String,
+    /// A provider may launch before it is deployed.
+    host: ClosedPort,
 }
 
 impl Rig {
@@ -33,9 +32,9 @@ impl Rig {
     async fn in_world(world: World) -> Self {
         let (owner, validator) = (Keypair::random(), Keypair::random().account().to_string());
         world.devnet.create_account(owner.account()).await.unwrap();
-        let object = json!({ "type": "object" });
+        let (host, object) = (ClosedPort::new(), json!({ "type": "object" }));
         let config = json!({
-            "baseUrl": BASE_URL,
+            "baseUrl": host.url("https"),
             "network": world.devnet.network(),
             "payTo": owner.account(),
             "facilitator": world.devnet.facilitator_url(),
@@ -44,11 +43,19 @@ impl Rig {
                 "name": "count", "description": "Counts words.", "price": "0.01",
                 "inputSchema": object, "outputSchema": object,
                 "examples": [{ "input": {}, "output": {} }],
-                "upstream": { "url": "http://127.0.0.1:1/count" },
+                "upstream": { "url": host.url("http") },
             }],
         });
         world.write(CONFIG, format!("{config:#}"));
-        Self { world, owner, validator }
+        Self { world, owner, validator, host }
+    }
+
+    fn base_url(&self) -> String {
+        self.host.url("https")
+    }
+
+    fn manifest_url(&self) -> String {
+        self.base_url() + "/.well-known/stellar-agent-services.json"
     }
 
     fn config(&self) -> Value {

@@ -3,7 +3,8 @@ use stellar_agent_chain::registry::Registration;
 use stellar_agent_chain::{Keypair, Trustline};
 use stellar_agent_protocol::{Hashed, ValidationRequest};
 
-use super::{BASE_URL, CONFIG, MANIFEST_URL, Rig, actions};
+use super::{CONFIG, Rig, actions};
+use crate::world::ClosedPort;
 
 async fn registration(rig: &Rig) -> Registration {
     let uri = rig.registries().identity().agent_uri(0).await.unwrap().unwrap();
@@ -23,9 +24,9 @@ async fn launch_does_what_is_missing_and_nothing_twice() {
     let file = registration(&rig).await;
     assert_eq!(
         (file.manifest_urls(), file.description()),
-        (vec![MANIFEST_URL], Some("Counts words."))
+        (vec![rig.manifest_url().as_str()], Some("Counts words."))
     );
-    assert!(file.lists_web(BASE_URL) && file.accepts_x402());
+    assert!(file.lists_web(&rig.base_url()) && file.accepts_x402());
 
     let written = rig.world.read("request.json");
     let request = Hashed::<ValidationRequest>::read(written.as_bytes()).unwrap();
@@ -62,7 +63,7 @@ async fn a_dry_run_prices_the_steps_and_changes_nothing() {
 async fn a_fresh_checkout_finds_its_agent_among_others() {
     let rig = Rig::start().await;
     let (stranger, identity) = (rig.world.account("0").await, rig.registries().identity());
-    let copy = Registration::new("Copy", MANIFEST_URL, BASE_URL).data_uri();
+    let copy = Registration::new("Copy", &rig.manifest_url(), &rig.base_url()).data_uri();
     identity.register(stranger.account(), &copy).send(&stranger).await.unwrap();
     let checkout = rig.world.read(CONFIG);
     assert_eq!(rig.kit("register").exits(0).await.json()["agentId"], 1);
@@ -97,12 +98,13 @@ async fn a_payee_that_is_not_the_owner_becomes_the_wallet() {
 async fn a_provider_that_moves_keeps_its_agent() {
     let rig = Rig::start().await;
     rig.asking("launch").exits(0).await;
-    rig.edit(|config| config["baseUrl"] = json!("https://localhost:1"));
+    let moved = ClosedPort::new();
+    rig.edit(|config| config["baseUrl"] = json!(moved.url("https")));
     rig.asking("request-validation").exits(1).await.complains("[I1]");
     rig.asking("launch").exits(1).await.complains("--update");
 
     let ran = rig.asking("launch").and(&["--update"]).exits(0).await;
     assert_eq!(actions(&ran), ["update-registration", "request-validation"]);
-    assert!(registration(&rig).await.lists_web("https://localhost:1"));
+    assert!(registration(&rig).await.lists_web(&moved.url("https")));
     assert_eq!(rig.agents().await, 1);
 }

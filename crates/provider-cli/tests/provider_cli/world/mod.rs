@@ -15,12 +15,28 @@ use stellar_agent_chain::{Keypair, Rpc};
 use stellar_agent_devnet::{Devnet, DevnetBuilder};
 use stellar_agent_protocol::Amount;
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 
 pub use self::authority::Authority;
 pub use self::command::{Kit, Ran, Running};
 
 pub fn usdc(text: &str) -> Amount {
     Amount::parse_usdc(text).unwrap()
+}
+
+/// A port of our own that refuses connections.
+pub struct ClosedPort(TcpSocket);
+
+impl ClosedPort {
+    pub fn new() -> Self {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        Self(socket)
+    }
+
+    pub fn url(&self, scheme: &str) -> String {
+        format!("{scheme}://{}", self.0.local_addr().unwrap())
+    }
 }
 
 /// An empty project folder.
