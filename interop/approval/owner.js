@@ -117,6 +117,19 @@ async function wholeLaunch() {
   await screenshot(page, "launched");
 }
 
+/** Approves the one refund that is owed. */
+async function refund() {
+  const context = await profile(browser, LIBRARY);
+  await installExtension(context, { key: owner, passphrase: Networks.TESTNET, declines: false });
+  const page = await open(context);
+  await press(page, "Connect Freighter");
+  const button = page.locator("section", { hasText: "Refund job" }).locator(".primary");
+  await button.waitFor();
+  await screenshot(page, "refund");
+  await button.click();
+  await sees(page, "The refunds are sent.");
+}
+
 /** Has no extension, and gives up. */
 async function cancel() {
   const page = await open(await profile(browser, LIBRARY));
@@ -127,7 +140,7 @@ async function cancel() {
 }
 
 try {
-  const scenarios = [freighter, otherWallet, wholeLaunch, cancel];
+  const scenarios = [freighter, otherWallet, wholeLaunch, refund, cancel];
   const scenario = scenarios.find(({ name }) => name === process.argv[2]);
   assert.ok(scenario, "name a scenario");
   await scenario();

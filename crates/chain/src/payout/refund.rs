@@ -44,12 +44,29 @@ impl RefundQuery {
         transaction: Digest,
     ) -> Result<Result<Settlement, RefundDoubt>, RpcError> {
         Ok(match rpc.get_transaction(transaction).await?.found {
-            Some(record) => self.shown_by(&record, rpc.network()).ok_or(RefundDoubt::NotThisRefund),
+            Some(record) => {
+                self.shown_by(&record, rpc.network(), false).ok_or(RefundDoubt::NotThisRefund)
+            }
             None => Err(RefundDoubt::NotFound),
         })
     }
 
-    fn shown_by(&self, record: &TransactionRecord, network: Network) -> Option<Settlement> {
+    /// As [`confirm`](Self::confirm), for a transaction that nobody has named: only the memo counts.
+    pub async fn recognize(
+        &self,
+        rpc: &Rpc,
+        transaction: Digest,
+    ) -> Result<Option<Settlement>, RpcError> {
+        let record = rpc.get_transaction(transaction).await?.found;
+        Ok(record.and_then(|record| self.shown_by(&record, rpc.network(), true)))
+    }
+
+    fn shown_by(
+        &self,
+        record: &TransactionRecord,
+        network: Network,
+        needs_memo: bool,
+    ) -> Option<Settlement> {
         if !record.succeeded || record.closed_at < self.paid_at {
             return None;
         }
@@ -66,7 +83,7 @@ impl RefundQuery {
         let is_refund = |made: Transfer| {
             let is_for_job = match tx.memo {
                 xdr::Memo::Hash(_) => tx.memo == refund_memo(self.job),
-                _ => made.from == payee,
+                _ => !needs_memo && made.from == payee,
             };
             is_for_job && (made.asset, made.to, made.amount) == (asset, payer, amount)
         };

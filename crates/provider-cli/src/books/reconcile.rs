@@ -100,7 +100,7 @@ impl Reconcile {
         }
 
         // The chain is read first, so each transfer on the statement already has its sale.
-        let statement = Statement::read(&rpc, project.pay_to).await?;
+        let statement = Statement::read(&rpc, project.pay_to, 0).await?;
         let audit = Audit { books: &books, rpc: &rpc, statement, report: Report::default() };
         let report = audit.run().await?;
         if json { print_json(&report) } else { report.print() }?;

@@ -14,6 +14,8 @@ use stellar_agent_provider_kit::{Books, PendingRefund, Sale};
 use stellar_agent_transport::Causes;
 use tokio::time::timeout;
 
+use super::resolve::refund_query;
+use super::statement::Statement;
 use crate::approval::{Approver, Step};
 use crate::output::log;
 
@@ -51,6 +53,9 @@ impl Refunder<'_> {
                 "an earlier run signed it; a real run ends it",
             ));
         }
+        if let Some(hash) = self.forgotten_refund(sale).await? {
+            return Ok(State::Refunded(hash));
+        }
         Ok(self.plan(sale, from).await?.map_or_else(State::Blocked, |_| State::Ready))
     }
 
@@ -86,6 +91,14 @@ impl Refunder<'_> {
             }
             tries += 1;
 
+            if let Some(hash) = self.forgotten_refund(sale).await? {
+                if self.books.finish_refund(job, hash, hash).await? {
+                    log(format!("Job {job} was refunded before, in {hash}; the books now say so"));
+                    return Ok(State::Refunded(hash));
+                }
+                // Another run has stored a transaction for it meanwhile.
+                continue;
+            }
             let from = self.approver.account().await?;
             let ledger = self.clock.refresh().await?;
             let tx = match self.plan(sale, from).await? {
@@ -102,6 +115,22 @@ impl Refunder<'_> {
                 let _ = timeout(ledger.interval * 2, self.clock.next()).await;
             }
         }
+    }
+
+    /// A refund that the chain shows and the books do not, as after a backup was restored.
+    async fn forgotten_refund(&self, sale: &Sale) -> Result<Option<Digest>> {
+        let (Some(paid), Some(query)) = (sale.query, refund_query(sale)) else { return Ok(None) };
+        let (rpc, payment) = (self.clock.rpc(), query.payment);
+        let received = Statement::read(rpc, payment.from, paid.since_ledger).await;
+        let received = received.context("cannot ask the chain for earlier refunds; check --rpc")?;
+        for (hash, transfer) in received.rest() {
+            if transfer.amount == payment.amount
+                && let Some(refund) = query.recognize(rpc, hash).await?
+            {
+                return Ok(Some(refund.transaction));
+            }
+        }
+        Ok(None)
     }
 
     /// `None` if the transaction never landed, and is forgotten.

@@ -27,11 +27,12 @@ pub(super) struct Statement {
 }
 
 impl Statement {
-    pub async fn read(rpc: &Rpc, holder: Address) -> Result<Self> {
+    pub async fn read(rpc: &Rpc, holder: Address, since_ledger: u32) -> Result<Self> {
         let history = rpc.history().await?;
         let (oldest, last_ledger) = (history.oldest_ledger, history.latest_ledger);
         let is_long = last_ledger.saturating_sub(oldest) >= LONG_HISTORY_LEDGERS;
-        let first_ledger = (oldest + if is_long { MARGIN_LEDGERS } else { 1 }).min(last_ledger);
+        let remembered = oldest + if is_long { MARGIN_LEDGERS } else { 1 };
+        let first_ledger = remembered.max(since_ledger).min(last_ledger);
         let pattern = vec![
             TopicSegment::Is(ScVal::Symbol(ScSymbol("transfer".try_into()?))),
             TopicSegment::Any,

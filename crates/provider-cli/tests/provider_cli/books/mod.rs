@@ -2,6 +2,7 @@
 //! With `TEST_DATABASE_URL` the store is PostgreSQL.
 
 mod earnings;
+mod gateway;
 mod reconcile;
 mod refund;
 

@@ -132,3 +132,31 @@ async fn a_payer_who_cannot_receive_blocks_no_other() {
     shop.refund().exits(0).await;
     assert_eq!([shop.holds(&gone.key), shop.holds(&buyer.key)], [usdc("0.25"); 2]);
 }
+
+#[tokio::test]
+async fn a_restored_backup_refunds_nothing_twice() {
+    let shop = Shop::open().await;
+    let buyer = shop.buyer("1").await;
+    let (first, _) = (shop.sell(&buyer, "fails").await, shop.sell(&buyer, "fails").await);
+    shop.alter("CREATE TABLE backup AS SELECT * FROM jobs WHERE seq = 1").await;
+    let sent = shop.refund().and(&["--job", &first.id.to_string()]).exits(0).await.json();
+    shop.alter(
+        "DELETE FROM job_refunds;
+         UPDATE jobs SET (refund_owed, refund_tx_hash) = (SELECT refund_owed, refund_tx_hash FROM backup)
+         WHERE seq = 1",
+    )
+    .await;
+    assert_eq!(shop.provider.books().refunds_owed(0, 9).await.unwrap().len(), 2);
+    // The same price for another reason is no refund.
+    let gift =
+        operation::payment(buyer.key.account(), usdc_asset(shop.devnet.network()), 2_500_000);
+    shop.transact(&shop.owner, gift).await;
+
+    let rehearsal = shop.refund().and(&["--dry-run"]).exits(0).await.json();
+    assert_eq!(rehearsal["refunds"][0], sent["refunds"][0]);
+    assert_eq!(rehearsal["refunds"][1]["state"], "ready");
+    let again = shop.refund().exits(0).await.json();
+    assert_eq!(again["refunds"][0], sent["refunds"][0]);
+    assert_eq!(shop.holds(&buyer.key), usdc("1.25"));
+    shop.refund().exits(0).await.complains("No refund is owed");
+}
