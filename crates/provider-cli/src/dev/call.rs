@@ -7,7 +7,7 @@ use stellar_agent_chain::local_devnet;
 use stellar_agent_gateway::ConfigFile;
 use stellar_agent_payment_client::{Job, Offer, Payment, Progress};
 use stellar_agent_protocol::manifest::Example;
-use stellar_agent_protocol::{Mode, Network, json};
+use stellar_agent_protocol::{Charge, Mode, Network, json};
 use stellar_agent_transport::HttpClient;
 use stellar_agent_transport::cli::UsageError;
 use stellar_agent_verifier::sample_call;
@@ -167,6 +167,12 @@ impl Order {
     async fn pay(self, network: &Endpoints) -> Result<Paid> {
         let Self { offer, service, input } = self;
         log(format!("Calling {service} with {}", one_line(&input.to_string(), SHOWN_INPUT_CHARS)));
+        let manifest = offer.manifest();
+        let charged_after = manifest.service(&service).filter(|it| it.charge == Charge::OnSuccess);
+        let work = charged_after.and_then(|it| it.expected_duration_seconds);
+        network
+            .wait_for_pace(work.unwrap_or(0), manifest.payment_option().max_timeout_seconds)
+            .await?;
         let folder = TempDir::new().context("cannot make a temporary folder")?;
         let client = network.client(folder.path()).await?.on_progress(|_, step| tell(*step));
         let client = client.with_http_client(HttpClient::trusted());

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Args;
 use serde::{Deserialize, Serialize};
-use stellar_agent_chain::{Keypair, Rpc};
+use stellar_agent_chain::{Keypair, LedgerClock, Rpc};
 use stellar_agent_devnet::Devnet;
 use stellar_agent_payment_client::{FundStep, Journal, PaymentClient};
 use stellar_agent_protocol::{Amount, Network};
@@ -22,6 +22,10 @@ pub const NETWORK: Network = Network::Testnet;
 const LEDGER_INTERVAL: Duration = Duration::from_secs(1);
 /// Payments that fit in one ledger: enough for the verifier's load check.
 const CHANNELS: usize = 64;
+/// By this ledger, any clock knows the pace.
+const KNOWN_PACE_LEDGER: u32 = 21;
+/// What a payment needs beyond the work: to be signed, verified and settled.
+const SPARE_LEDGERS: u32 = 8;
 const FAUCET: Limits = Limits { deadline: Duration::from_secs(30), max_body: 64 * 1024 };
 
 #[derive(Args)]
@@ -91,6 +95,29 @@ impl Endpoints {
         let rpc = rpc.context("cannot use the test network's RPC; check --rpc")?;
         let journal = Journal::open(folder.join("journal.sqlite")).await?;
         Ok(PaymentClient::new(rpc, journal).development())
+    }
+
+    /// Waits until a payment signed now would outlive `work_seconds` of work. A devnet that is
+    /// seconds old looks slower than it is, so payers give their payments too few ledgers.
+    pub async fn wait_for_pace(&self, work_seconds: u64, max_timeout_seconds: u32) -> Result<()> {
+        if self.faucet_url.is_none() {
+            return Ok(());
+        }
+        // The provider's own measure may be a quarter too fast.
+        let work = Duration::from_secs(work_seconds).saturating_mul(4) / 3;
+        let needed = work + LEDGER_INTERVAL * SPARE_LEDGERS;
+        let rpc = Rpc::new(&self.rpc_url, NETWORK)?;
+        for _ in 0..KNOWN_PACE_LEDGER {
+            // A new clock each time, as the payer's will be.
+            let clock = LedgerClock::start(rpc.clone()).await?;
+            let now = clock.latest();
+            let life = LEDGER_INTERVAL * (now.payment_expiry(max_timeout_seconds) - now.sequence);
+            if life >= needed || now.sequence >= KNOWN_PACE_LEDGER {
+                break;
+            }
+            let _ = tokio::time::timeout(LEDGER_INTERVAL * 2, clock.next()).await;
+        }
+        Ok(())
     }
 
     /// A new account with a trustline and `amount` of test USDC.
