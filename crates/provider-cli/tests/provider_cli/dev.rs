@@ -232,7 +232,6 @@ async fn try_pays_for_slow_work_on_a_devnet_that_has_just_started() {
     let (folder, shop) = project().await;
     let mut config = shop.config();
     config["services"][0]["expectedDurationSeconds"] = json!(20);
-    config["services"][0]["maxTimeoutSeconds"] = json!(60);
     folder.write(CONFIG, config.to_string());
     folder.kit(&["try"]).exits(0).await.complains("Paid 0.01 USDC");
 }
