@@ -107,13 +107,16 @@ impl Endpoints {
         let work = Duration::from_secs(work_seconds).saturating_mul(4) / 3;
         let needed = work + LEDGER_INTERVAL * SPARE_LEDGERS;
         let rpc = Rpc::new(&self.rpc_url, NETWORK)?;
-        for _ in 0..KNOWN_PACE_LEDGER {
+        for round in 0..KNOWN_PACE_LEDGER {
             // A new clock each time, as the payer's will be.
             let clock = LedgerClock::start(rpc.clone()).await?;
             let now = clock.latest();
             let life = LEDGER_INTERVAL * (now.payment_expiry(max_timeout_seconds) - now.sequence);
             if life >= needed || now.sequence >= KNOWN_PACE_LEDGER {
                 break;
+            }
+            if round == 0 {
+                log("Waiting for the new devnet to close a few ledgers");
             }
             let _ = tokio::time::timeout(LEDGER_INTERVAL * 2, clock.next()).await;
         }
