@@ -89,6 +89,7 @@ async fn launch_opens_one_page_for_all_its_steps() {
         "services": [{
             "name": "count", "description": "Counts words.", "price": "0.01",
             "inputSchema": object, "outputSchema": object,
+            "examples": [{ "input": {}, "output": {} }],
             "upstream": { "url": host.url("http") },
         }],
     });
