@@ -1,5 +1,7 @@
 //! From the upstream's answer to a job's output, which is always a JSON object.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 use http::{Response, header};
@@ -168,4 +170,13 @@ fn file_name(content_type: &str) -> String {
     let usual = ["bin", "txt", "jpg", "mp3"].into_iter().find(|usual| known.contains(usual));
     let subtype = essence.split(['/', '+']).nth(1).filter(|subtype| known.contains(subtype));
     format!("result.{}", usual.or(subtype).or(known.first().copied()).unwrap_or("bin"))
+}
+
+/// The text of a string, number or boolean in an answer.
+pub(super) fn scalar(value: &Value) -> Option<Cow<'_, str>> {
+    match value {
+        Value::String(text) => Some(text.into()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
+        Value::Null | Value::Array(_) | Value::Object(_) => None,
+    }
 }

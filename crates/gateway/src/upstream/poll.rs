@@ -11,6 +11,7 @@ use stellar_agent_provider_kit::{Job, ServiceError};
 
 use super::{
     Relay,
+    answer::scalar,
     call::{is_outage, retry_after, success},
     request::get,
     route::Route,
@@ -38,11 +39,8 @@ pub(super) struct Poll {
 impl Poll {
     pub fn id_in(&self, answer: &[u8]) -> Result<String, ServiceError> {
         let answer = parse(answer)?;
-        match answer.pointer(&self.id) {
-            Some(Value::String(id)) => Ok(id.clone()),
-            Some(id @ (Value::Number(_) | Value::Bool(_))) => Ok(id.to_string()),
-            _ => Err(missing("id", &self.id).into()),
-        }
+        let id = answer.pointer(&self.id).and_then(scalar);
+        Ok(id.ok_or_else(|| missing("id", &self.id))?.into_owned())
     }
 
     /// Runs until the upstream's job ends. The engine stops it at the deadline.

@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::{Url, form_urlencoded::byte_serialize};
 
-use super::route::{escape, scalar};
+use super::{answer::scalar, route::escape};
 
 /// Anything shorter would match ordinary text.
 const SHORTEST_SECRET_BYTES: usize = 8;
