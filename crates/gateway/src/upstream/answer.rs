@@ -79,7 +79,15 @@ impl Reader {
         }
     }
 
-    pub fn output_of(&self, mut value: Value) -> Result<Bytes, ServiceError> {
+    pub fn output_of_json(&self, text: Bytes) -> Result<Bytes, ServiceError> {
+        let mut value = json::parse(&text)?;
+        match self.kept(&mut value, text) {
+            Some(output) => Ok(output),
+            None => self.output_of(value),
+        }
+    }
+
+    fn output_of(&self, mut value: Value) -> Result<Bytes, ServiceError> {
         self.redact(&mut value);
         if self.needs_wrapper(&value) {
             value = Value::from_iter([(RESULT, value)]);
@@ -99,15 +107,20 @@ impl Reader {
         !value.is_object() || (self.wrapper == Some(RESULT) && value.get(RESULT).is_none())
     }
 
-    /// Keeps the `text` that `value` was parsed from, since writing it anew rounds long numbers.
-    fn as_written(&self, mut value: Value, text: Bytes) -> Content {
-        if self.redact(&mut value) || self.secrets.are_in(&text) {
-            Content::Json(value)
-        } else if self.needs_wrapper(&value) {
-            Content::Output([b"{\"", RESULT.as_bytes(), b"\":", &text, b"}"].concat().into())
+    /// The output as `text` spells it, since writing `value` anew rounds long numbers. `None` if
+    /// it holds a credential.
+    fn kept(&self, value: &mut Value, text: Bytes) -> Option<Bytes> {
+        if self.redact(value) || self.secrets.are_in(&text) {
+            None
+        } else if self.needs_wrapper(value) {
+            Some([b"{\"", RESULT.as_bytes(), b"\":", &text, b"}"].concat().into())
         } else {
-            Content::Output(text)
+            Some(text)
         }
+    }
+
+    fn as_written(&self, mut value: Value, text: Bytes) -> Content {
+        self.kept(&mut value, text).map_or(Content::Json(value), Content::Output)
     }
 
     fn classify(&self, content_type: Option<&str>, body: &Bytes) -> Result<Content, ServiceError> {
@@ -116,7 +129,7 @@ impl Reader {
         let is_json =
             essence.is_some_and(|kind| kind.ends_with("/json") || kind.ends_with("+json"));
         let is_text = essence == Some("text/plain");
-        let unmarked = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();
+        let unmarked = unmarked(body);
         let is_braced = unmarked.starts_with(b"{");
         // The engine checks an output's syntax, so the usual answer is not parsed here.
         if is_json && is_braced && self.wrapper.is_none() && !self.secrets.may_be_in_json(body) {
@@ -150,6 +163,10 @@ impl Reader {
         let file = json!({ "url": url, "contentType": content_type, "bytes": body.len() });
         Ok(json!({ FILE: file }).to_string().into())
     }
+}
+
+pub(super) fn unmarked(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii()
 }
 
 fn essence(content_type: &str) -> String {

@@ -1,17 +1,18 @@
 //! Following a job that the upstream runs in its own time.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Request, StatusCode};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 use stellar_agent_protocol::json;
 use stellar_agent_protocol::json::Document;
 use stellar_agent_provider_kit::{Job, ServiceError};
 
 use super::{
     Relay,
-    answer::scalar,
+    answer::{scalar, unmarked},
     call::{is_outage, retry_after, success},
     request::get,
     route::Route,
@@ -57,14 +58,15 @@ impl Poll {
                     return Err("the upstream does not know its job; see poll.check".into());
                 }
             } else if !is_outage(&exchange) {
-                let answer = parse(success(exchange, job)?.body())?;
+                let text = success(exchange, job)?.into_body();
+                let answer = parse(&text)?;
                 let state = answer.pointer(&self.state);
                 let state = state.ok_or_else(|| missing("state", &self.state))?;
                 if self.failed.contains(state) {
                     return Err(format!("the upstream's job ended as {state}").into());
                 }
                 if self.succeeded.contains(state) {
-                    return self.collect(relay, id, answer, job).await;
+                    return self.collect(relay, id, text, job).await;
                 }
             }
             tokio::time::sleep(wait).await;
@@ -75,7 +77,7 @@ impl Poll {
         &self,
         relay: &Relay,
         id: &str,
-        mut last: Value,
+        last: Bytes,
         job: &Job,
     ) -> Result<Bytes, ServiceError> {
         if let Some(route) = &self.result {
@@ -83,8 +85,8 @@ impl Poll {
             return relay.reader.output(answer, job).await;
         }
         let pointer = self.output.as_deref().unwrap_or_default();
-        let output = last.pointer_mut(pointer).ok_or_else(|| missing("output", pointer))?;
-        relay.reader.output_of(output.take())
+        let output = text_at(&last, pointer).ok_or_else(|| missing("output", pointer))?;
+        relay.reader.output_of_json(last.slice_ref(output.get().as_bytes()))
     }
 
     fn request(&self, route: &Route, id: &str) -> Result<Request<Bytes>, ServiceError> {
@@ -109,6 +111,18 @@ async fn save(id: &str, job: &Job) -> Result<bool, ServiceError> {
 
 fn parse(answer: &[u8]) -> Result<Value, ServiceError> {
     json::parse(answer).map_err(|_| "the upstream's answer about its job is not JSON".into())
+}
+
+/// The value at a JSON Pointer as it was written, which keeps every digit of its numbers.
+fn text_at<'a>(json: &'a [u8], pointer: &str) -> Option<&'a RawValue> {
+    let root: &RawValue = serde_json::from_slice(unmarked(json)).ok()?;
+    pointer.split('/').skip(1).try_fold(root, |parent, step| {
+        if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(parent.get()) {
+            return items.get(step.parse::<usize>().ok()?).copied();
+        }
+        let members: HashMap<String, &RawValue> = serde_json::from_str(parent.get()).ok()?;
+        members.get(&step.replace("~1", "/").replace("~0", "~")).copied()
+    })
 }
 
 fn missing(key: &str, pointer: &str) -> String {

@@ -38,6 +38,17 @@ async fn a_job_is_submitted_once_and_followed_through_an_outage() {
 }
 
 #[tokio::test]
+async fn an_output_in_the_last_check_keeps_its_digits() {
+    const OUTPUT: &str = r#"{"wei":123456789012345678901234567890}"#;
+    let answer = format!(r#"{{"job":{{"id":1}},"state":"done","a/b":[0,{OUTPUT}]}}"#);
+    let api = Api::start(move |_, _| typed("application/json", answer.clone()));
+    let mut config = config(&api);
+    config["poll"]["output"] = json!("/a~1b/1");
+    let job = sell(config).await.pay("api", json!({})).await.unwrap();
+    assert_eq!(job.output().unwrap().get(), OUTPUT);
+}
+
+#[tokio::test]
 async fn the_result_may_be_a_file_at_another_url() {
     let api = Api::start(|_, at| match at {
         0 | 1 => Json(json!({ "job": { "id": "a/b" }, "state": "done" })).into_response(),
