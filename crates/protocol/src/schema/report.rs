@@ -74,6 +74,7 @@ pub(super) fn message(error: &ValidationError<'_>) -> String {
         Kind::Enum { options } => format!("must be one of {options}"),
         Kind::Contains => "has no item that matches the schema's `contains`".to_owned(),
         Kind::FalseSchema => "is not allowed".to_owned(),
+        Kind::Not { schema } => format!("must not match {schema}"),
         Kind::PropertyNames { error } => format!("has a property name that {}", message(error)),
         Kind::UnevaluatedItems { .. } => "has items that the schema does not allow".to_owned(),
         _ => error.masked_with("").to_string().trim_start().to_owned(),
