@@ -9,7 +9,8 @@
 //! | Read a buyer's payment | [`SignedPayment::decode`] |
 //! | Learn whether it was paid | [`find_payment`], [`find_payments`] |
 //! | Send a transaction of your own | [`TransactionBuilder`], [`operation`], [`submit`] |
-//! | Send USDC to a `G…`, `M…` or `C…` address exactly once | [`Payout`], [`conclude`] |
+//! | Send USDC to a `G…`, `M…` or `C…` address exactly once | [`Payout`] or [`PayoutBatch`], then [`conclude`] |
+//! | See what was paid | [`Paid`] for a transaction, [`Statement`] for an address |
 //! | Sign with the key that `--source` names | [`Source`] |
 //! | Read or write Stellar 8004, or audit a receipt | [`registry`] |
 //!
@@ -53,6 +54,7 @@ pub mod registry;
 pub mod rpc;
 mod signer;
 mod source;
+mod statement;
 mod submit;
 mod transaction;
 mod transfer;
@@ -70,12 +72,13 @@ pub use payment::{
     check_transfer, make_payment, sign_payment,
 };
 pub use payout::{
-    Conclusion, HIGHEST_TRANSFER_FEE, InvalidReceiver, Payout, PayoutError, Receiver, RefundDoubt,
-    RefundQuery, Standing, conclude, refund_memo,
+    Conclusion, HIGHEST_TRANSFER_FEE, InvalidReceiver, Paid, Payout, PayoutBatch, PayoutError,
+    Receiver, RefundDoubt, RefundQuery, Standing, conclude, refund_memo,
 };
 pub use rpc::{Rpc, RpcError, SimulationFailure};
 pub use signer::{EnvelopeSigner, InvalidSecretKey, Keypair, PaymentSigner, SignerError};
 pub use source::{Source, SourceError};
+pub use statement::{Statement, StatementError};
 pub use submit::{Outcome, Rejection, resubmit, submit};
 pub use transaction::{BASE_FEE, SignedTransaction, TransactionBuilder, TransactionError};
 pub use transfer::Transfer;

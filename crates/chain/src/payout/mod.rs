@@ -1,16 +1,19 @@
 //! Sending USDC from an account of one's own: plan, sign, store, then [`conclude`].
 
+mod batch;
+mod paid;
 mod receiver;
 mod refund;
 
 use stellar_agent_protocol::{AccountId, Address, Amount, Timestamp};
 
+pub use self::batch::PayoutBatch;
+pub use self::paid::Paid;
 pub use self::receiver::{InvalidReceiver, Receiver, Standing};
 pub use self::refund::{RefundDoubt, RefundQuery, refund_memo};
-use crate::convert::usdc_asset;
 use crate::{
-    Holdings, LedgerClock, Outcome, Rejection, Rpc, RpcError, Settlement, SignedTransaction,
-    TransactionBuilder, TransactionError, bid, resubmit, stroops, xdr,
+    LedgerClock, Outcome, Rejection, Rpc, RpcError, Settlement, SignedTransaction,
+    TransactionBuilder, TransactionError, resubmit, xdr,
 };
 
 /// 1 XLM, many times the rent of a contract's first balance. The node names that part of the fee.
@@ -68,41 +71,12 @@ impl Payout {
         rpc: &Rpc,
         valid_until: Timestamp,
     ) -> Result<TransactionBuilder, PayoutError> {
-        let (from, network) = (self.from, rpc.network());
-        let is_contract = matches!(self.to, Receiver::Contract(_));
-        let (holdings, standing, bid) = tokio::try_join!(
-            Holdings::of(rpc, from),
-            self.to.standing(rpc),
-            bid(rpc, is_contract)
-        )?;
-        let holdings = holdings.ok_or(PayoutError::Unfunded(from))?;
-        let obstacle = if self.to.is_asset(network) {
-            Some("it is the asset's own issuer or contract, where the money would be lost")
-        } else if standing.requires_memo && self.memo == xdr::Memo::None && !self.to.is_muxed() {
-            Some("it requires a memo, or an M… address")
-        } else {
-            standing.usdc_obstacle(self.amount)
-        };
-        if let Some(obstacle) = obstacle {
-            return Err(PayoutError::CannotReceive(self.to.holder(), obstacle));
-        }
-        let available = holdings.usdc();
-        let units = i64::try_from(self.amount.units()).ok().filter(|_| self.amount <= available);
-        let units = units.ok_or(PayoutError::Insufficient { from, available })?;
-
-        let builder = TransactionBuilder::new(from, holdings.next_sequence, valid_until)
-            .inclusion_fee(bid)
-            .operation(self.to.payment(network, from, usdc_asset(network), units));
-        let builder = if is_contract {
-            builder.simulate(rpc).await?
-        } else {
-            builder.memo(self.memo.clone())
-        };
-        match stroops(builder.build()?.fee.into()) {
-            fee if fee > HIGHEST_TRANSFER_FEE => Err(PayoutError::HighFee(fee)),
-            fee if fee > holdings.spendable_xlm => Err(PayoutError::NoFee(from, fee)),
-            _ => Ok(builder),
-        }
+        let (mut batch, standing) =
+            tokio::try_join!(PayoutBatch::start(rpc, self.from, self.memo.clone()), async {
+                Ok(self.to.standing(rpc).await?)
+            })?;
+        batch.add(&self.to, &standing, self.amount)?;
+        batch.plan(valid_until).await
     }
 }
 

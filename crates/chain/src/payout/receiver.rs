@@ -74,6 +74,23 @@ impl Receiver {
         [network.usdc(), network.usdc_issuer().into(), xlm].contains(&self.holder())
     }
 
+    /// Why `amount` of USDC, sent with `memo`, would be refused or lost, if it would.
+    pub fn obstacle(
+        &self,
+        network: Network,
+        standing: &Standing,
+        amount: Amount,
+        memo: &xdr::Memo,
+    ) -> Option<&'static str> {
+        if self.is_asset(network) {
+            Some("it is the asset's own issuer or contract, where the money would be lost")
+        } else if standing.requires_memo && *memo == xdr::Memo::None && !self.is_muxed() {
+            Some("it requires a memo, or an M… address")
+        } else {
+            standing.usdc_obstacle(amount)
+        }
+    }
+
     /// Reads its standing from the chain.
     pub async fn standing(&self, rpc: &Rpc) -> Result<Standing, RpcError> {
         let holder = self.holder();

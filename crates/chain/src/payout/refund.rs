@@ -2,10 +2,8 @@
 
 use stellar_agent_protocol::{Digest, JobId, Network, Timestamp};
 
-use crate::convert::{asset_contract, underlying_account};
 use crate::rpc::TransactionRecord;
-use crate::xdr::{self, TransactionEnvelope};
-use crate::{Rpc, RpcError, Settlement, Transfer, stroops};
+use crate::{Paid, Rpc, RpcError, Settlement, Transfer, xdr};
 
 /// The memo that ties a refund to its job, without making the job's id public.
 pub fn refund_memo(job: JobId) -> xdr::Memo {
@@ -67,53 +65,15 @@ impl RefundQuery {
         network: Network,
         needs_memo: bool,
     ) -> Option<Settlement> {
-        if !record.succeeded || record.closed_at < self.paid_at {
-            return None;
-        }
-        let envelope = record.envelope.decode().ok()?;
-        let tx = match &envelope {
-            TransactionEnvelope::Tx(inner) => &inner.tx,
-            TransactionEnvelope::TxFeeBump(bump) => {
-                let xdr::FeeBumpTransactionInnerTx::Tx(inner) = &bump.tx.inner_tx;
-                &inner.tx
-            }
-            TransactionEnvelope::TxV0(_) => return None,
-        };
+        let paid = Paid::by(record, network).filter(|_| record.closed_at >= self.paid_at)?;
         let Transfer { asset, from: payer, to: payee, amount } = self.payment;
         let is_refund = |made: Transfer| {
-            let is_for_job = match tx.memo {
-                xdr::Memo::Hash(_) => tx.memo == refund_memo(self.job),
+            let is_for_job = match paid.memo {
+                xdr::Memo::Hash(_) => paid.memo == refund_memo(self.job),
                 _ => !needs_memo && made.from == payee,
             };
             is_for_job && (made.asset, made.to, made.amount) == (asset, payer, amount)
         };
-        let events = match record.meta.decode().ok()? {
-            xdr::TransactionMeta::V4(meta) => {
-                meta.operations.iter().flat_map(|op| op.events.to_vec()).collect()
-            }
-            xdr::TransactionMeta::V3(meta) => {
-                meta.soroban_meta.map(|meta| meta.events.to_vec()).unwrap_or_default()
-            }
-            _ => Vec::new(),
-        };
-        // Not every node publishes events for classic payments.
-        let mut made = payments(tx, network).chain(events.iter().filter_map(Transfer::from_event));
-        let transaction = Digest(envelope.hash(network.id()).ok()?);
-        let settlement =
-            Settlement { transaction, ledger: record.ledger, closed_at: record.closed_at };
-        made.any(is_refund).then_some(settlement)
+        paid.transfers.iter().any(|(made, _)| is_refund(*made)).then_some(paid.settlement)
     }
-}
-
-fn payments(tx: &xdr::Transaction, network: Network) -> impl Iterator<Item = Transfer> {
-    tx.operations.iter().filter_map(move |op| {
-        let xdr::OperationBody::Payment(payment) = &op.body else { return None };
-        let from = op.source_account.as_ref().unwrap_or(&tx.source_account);
-        Some(Transfer {
-            asset: asset_contract(network, payment.asset.clone()),
-            from: underlying_account(from).into(),
-            to: underlying_account(&payment.destination).into(),
-            amount: stroops(payment.amount),
-        })
-    })
 }

@@ -5,7 +5,6 @@ mod reconcile;
 mod refund;
 mod refunder;
 mod resolve;
-mod statement;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;

@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use stellar_agent_chain::xdr::{TransactionEnvelope, TransactionV1Envelope};
 use stellar_agent_chain::{
     Conclusion, LedgerClock, PaymentFate, PaymentQuery, Payout, PayoutError, SignedTransaction,
-    TransactionBuilder, TransactionError, Uncertainty, conclude, find_payment, refund_memo,
+    Statement, TransactionBuilder, TransactionError, Uncertainty, conclude, find_payment,
+    refund_memo,
 };
 use stellar_agent_protocol::{AccountId, Digest, Timestamp};
 use stellar_agent_provider_kit::{Books, PendingRefund, Sale};
@@ -15,7 +16,6 @@ use stellar_agent_transport::Causes;
 use tokio::time::timeout;
 
 use super::resolve::refund_query;
-use super::statement::Statement;
 use crate::approval::{Approver, Step};
 use crate::output::log;
 

@@ -1,13 +1,13 @@
-//! The USDC that an address received, as far back as the node remembers.
+//! The USDC that an address received or sent, as far back as the node remembers.
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, ensure};
-use stellar_agent_chain::convert::sc_address;
-use stellar_agent_chain::rpc::{EventFilter, Start, TopicSegment};
-use stellar_agent_chain::xdr::{ScSymbol, ScVal};
-use stellar_agent_chain::{Rpc, Transfer};
 use stellar_agent_protocol::{Address, Digest, Timestamp};
+
+use crate::convert::{sc_address, symbol};
+use crate::rpc::{EventFilter, Start, TopicSegment};
+use crate::xdr::ScVal;
+use crate::{Rpc, RpcError, Transfer};
 
 const EVENTS_PER_PAGE: u32 = 1000;
 /// Bounds memory, at a million transfers, and the time that a broken node can take.
@@ -17,37 +17,71 @@ const MARGIN_LEDGERS: u32 = 12;
 /// In a shorter history the margin would hide too much.
 const LONG_HISTORY_LEDGERS: u32 = 1000;
 
-pub(super) struct Statement {
+/// Why a statement could not be read.
+#[derive(Debug, thiserror::Error)]
+pub enum StatementError {
+    /// It is over the limit.
+    #[error("{0} has over a million transfers, too many to compare")]
+    TooLong(Address),
+    /// The node could not be asked.
+    #[error(transparent)]
+    Rpc(#[from] RpcError),
+}
+
+/// One address's USDC transfers in one direction.
+#[derive(Debug)]
+pub struct Statement {
+    /// The first ledger that it covers.
     pub first_ledger: u32,
+    /// The last.
     pub last_ledger: u32,
     /// The node knows nothing from before this.
     pub since: Timestamp,
-    /// How often each transaction made each transfer, less those that a sale has taken.
+    /// How often each transaction made each transfer, less those taken.
     transfers: HashMap<(Digest, Transfer), u32>,
 }
 
 impl Statement {
-    pub async fn read(rpc: &Rpc, holder: Address, since_ledger: u32) -> Result<Self> {
+    /// What `holder` received, from `since_ledger` on.
+    pub async fn read(
+        rpc: &Rpc,
+        holder: Address,
+        since_ledger: u32,
+    ) -> Result<Self, StatementError> {
+        Self::scan(rpc, holder, since_ledger, |holder| [TopicSegment::Any, holder]).await
+    }
+
+    /// What `holder` sent, from `since_ledger` on.
+    pub async fn sent(
+        rpc: &Rpc,
+        holder: Address,
+        since_ledger: u32,
+    ) -> Result<Self, StatementError> {
+        Self::scan(rpc, holder, since_ledger, |holder| [holder, TopicSegment::Any]).await
+    }
+
+    async fn scan(
+        rpc: &Rpc,
+        holder: Address,
+        since_ledger: u32,
+        parties: fn(TopicSegment) -> [TopicSegment; 2],
+    ) -> Result<Self, StatementError> {
         let history = rpc.history().await?;
         let (oldest, last_ledger) = (history.oldest_ledger, history.latest_ledger);
         let is_long = last_ledger.saturating_sub(oldest) >= LONG_HISTORY_LEDGERS;
         let remembered = oldest + if is_long { MARGIN_LEDGERS } else { 1 };
         let first_ledger = remembered.max(since_ledger).min(last_ledger);
-        let pattern = vec![
-            TopicSegment::Is(ScVal::Symbol(ScSymbol("transfer".try_into()?))),
-            TopicSegment::Any,
-            TopicSegment::Is(ScVal::Address(sc_address(holder))),
-            TopicSegment::Rest,
-        ];
+        let [from, to] = parties(TopicSegment::Is(ScVal::Address(sc_address(holder))));
+        let name = TopicSegment::Is(ScVal::Symbol(symbol("transfer")));
+        let pattern = vec![name, from, to, TopicSegment::Rest];
         let filter =
             [EventFilter { contract_ids: vec![rpc.network().usdc()], topics: vec![pattern] }];
 
         let (mut start, mut transfers) = (Start::Ledger(first_ledger), HashMap::new());
         for number in 1.. {
-            ensure!(
-                number <= MAX_PAGES,
-                "{holder} has over a million transfers, too many to compare"
-            );
+            if number > MAX_PAGES {
+                return Err(StatementError::TooLong(holder));
+            }
             let page = rpc.get_events(&start, Some(last_ledger), &filter, EVENTS_PER_PAGE).await?;
             for event in page.events.iter().filter(|event| event.ledger <= last_ledger) {
                 if let Some(transfer) = event.transfer() {
@@ -55,7 +89,8 @@ impl Statement {
                 }
             }
             let scanned = page.scanned_through(EVENTS_PER_PAGE);
-            if scanned.context("the RPC node's cursor is unreadable; try another")? >= last_ledger {
+            let unreadable = || RpcError::malformed("getEvents", "its cursor is unreadable");
+            if scanned.ok_or_else(unreadable)? >= last_ledger {
                 break;
             }
             start = Start::Cursor(page.cursor);
@@ -69,7 +104,7 @@ impl Statement {
         count.map(|count| *count -= 1).is_some()
     }
 
-    /// The transfers that no sale took.
+    /// The transfers that were not taken.
     pub fn rest(&self) -> Vec<(Digest, Transfer)> {
         let each = self.transfers.iter().flat_map(|(key, &count)| (0..count).map(|_| *key));
         let mut rest: Vec<_> = each.collect();
