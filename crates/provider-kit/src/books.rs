@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use stellar_agent_chain::{PaymentFate, PaymentQuery};
 use stellar_agent_database::{DatabaseError, Location, Transaction};
 use stellar_agent_protocol::{
@@ -70,7 +70,7 @@ pub struct Sale {
     pub service: String,
     /// When the money was due.
     pub charge: Charge,
-    /// The price.
+    /// The price, for the way that it is paid.
     pub amount: Amount,
     /// Who pays.
     pub payer: Payer,
@@ -90,6 +90,8 @@ pub struct Sale {
     pub refund: Option<Digest>,
     /// When the job was accepted.
     pub created_at: Timestamp,
+    /// When its status last changed: for a finished job, when it finished.
+    pub updated_at: Timestamp,
     /// When the money arrived on chain.
     pub settled_at: Option<Timestamp>,
     /// The service's [context](crate::Service::context) at the time of the sale.
@@ -102,7 +104,7 @@ pub struct Sale {
 }
 
 impl Sale {
-    pub(crate) fn of(job: &Record, note: Option<Value>) -> Self {
+    pub(crate) fn of(job: &Record) -> Self {
         let payment = if job.is_paid() {
             PaymentState::Paid
         } else if job.is_finished() && job.open_payment().is_none() {
@@ -116,7 +118,7 @@ impl Sale {
             listing: job.terms.listing.clone(),
             service: job.terms.service.clone(),
             charge: job.terms.charge,
-            amount: job.terms.price,
+            amount: job.price(),
             payer: Payer::of(&job.tender),
             pay_to: job.terms.pay_to,
             status: job.status(),
@@ -126,9 +128,10 @@ impl Sale {
             refund_owed: job.is_refund_owed(),
             refund: job.refund,
             created_at: job.created_at,
+            updated_at: job.updated_at,
             settled_at: job.receipt.map(|receipt| receipt.settled_at),
             context: job.terms.context.clone(),
-            note,
+            note: job.note.as_deref().and_then(|note| serde_json::from_str(note).ok()),
             query: match job.tender {
                 Tender::X402 { authorization, since_ledger } => {
                     let hint = job.receipt.map(|receipt| receipt.transaction);
@@ -142,7 +145,7 @@ impl Sale {
 
 /// Keeps an embedder's own books in the job store, atomically with the jobs.
 ///
-/// Both methods run inside the store's transaction: keep them short, and do no other I/O. Create
+/// Its methods run inside the store's transaction: keep them short, and do no other I/O. Create
 /// their tables with [`Database::migrate`](stellar_agent_database::Database::migrate) before the
 /// engine starts, since it may finish recovered jobs at once.
 pub trait Bookkeeper: Send + Sync + 'static {
@@ -156,7 +159,22 @@ pub trait Bookkeeper: Send + Sync + 'static {
 
     /// Runs once per job, however it was paid, in the transaction that finishes it. On an error
     /// the job stays unfinished, and finishing is tried again.
+    ///
+    /// If a process without a bookkeeper finishes the job, as `provider-kit reconcile` may, this
+    /// runs as soon as an engine that has one sees that.
     fn finish(&self, tx: &Transaction<'_>, sale: &Sale) -> Result<(), DatabaseError>;
+
+    /// Runs after [`finish`](Self::finish) when the sale's money changes: it arrives for a failed
+    /// job, a refund comes to be owed or ceases to be, or a refund is made.
+    fn revise(&self, _tx: &Transaction<'_>, _sale: &Sale) -> Result<(), DatabaseError> {
+        Ok(())
+    }
+}
+
+/// Gives the `deliveryReceipt` of a succeeded job's view.
+pub trait ReceiptSigner: Send + Sync + 'static {
+    /// Called for each answer that shows the job, outside any transaction. It must not block.
+    fn sign(&self, sale: &Sale) -> Option<Box<RawValue>>;
 }
 
 /// Reads the sales in a store, oldest first.
@@ -180,9 +198,9 @@ impl Books {
         self.0.sales(after, limit, true).await
     }
 
-    /// One job's sale, without its note.
+    /// One job's sale.
     pub async fn sale(&self, job_id: JobId) -> Result<Option<Sale>, DatabaseError> {
-        Ok(self.0.find(job_id).await?.map(|job| Sale::of(&job, None)))
+        Ok(self.0.find(job_id).await?.as_ref().map(Sale::of))
     }
 
     /// The id of the network that the store serves, once an engine has run on it.
@@ -191,8 +209,8 @@ impl Books {
     }
 
     /// Records what the chain says of a sale's [payment](Sale::query), as an engine would, and
-    /// returns whether that decided it. Books that were [opened](Self::open) alone call no
-    /// [`Bookkeeper`].
+    /// returns whether that decided it. Books that were [opened](Self::open) alone leave word for
+    /// the job's [`Bookkeeper`], if it has one.
     pub async fn decide(&self, job_id: JobId, fate: &PaymentFate) -> Result<bool, DatabaseError> {
         let Some(job) = self.0.find(job_id).await? else { return Ok(false) };
         let witness = Witness::Settler { attempt: job.attempt };

@@ -153,18 +153,18 @@ fn service_entry(service: &Service) -> Result<manifest::Service, StartError> {
         ..manifest::Service::new(
             &service.name,
             &service.description,
-            price(service)?,
+            price(service, &service.price)?,
             service.input_schema.clone(),
             service.output_schema.clone(),
         )
     })
 }
 
-fn price(service: &Service) -> Result<Amount, StartError> {
+fn price(service: &Service, text: &str) -> Result<Amount, StartError> {
     let refuse = |cause: &dyn std::fmt::Display| {
-        refuse(service, format_args!("the price {:?} is not usable: {cause}", service.price))
+        refuse(service, format_args!("the price {text:?} is not usable: {cause}"))
     };
-    let price = Amount::parse_usdc(&service.price).map_err(|error| refuse(&error))?;
+    let price = Amount::parse_usdc(text).map_err(|error| refuse(&error))?;
     i64::try_from(price.units()).map_err(|_| refuse(&"no Stellar account can hold that much"))?;
     Ok(price)
 }
@@ -212,7 +212,9 @@ fn terms(
         base_url: listing.base_url.clone(),
         network,
         pay_to: listing.pay_to,
-        price: price(service)?,
+        price: price(service, &service.price)?,
+        account_price: service.account_price.as_ref().map(|it| price(service, it)).transpose()?,
+        has_bookkeeper: false,
         charge: service.charge,
         challenge: challenge(manifest, published),
         payment_life: listing.payment_life,

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use stellar_agent_database::DatabaseError;
-use stellar_agent_protocol::{InputError, JobId, Timestamp, json::Node};
+use stellar_agent_protocol::{Amount, InputError, JobId, Timestamp, json::Node};
 use tokio::io::AsyncRead;
 use tokio_util::sync::CancellationToken;
 
@@ -36,6 +36,16 @@ impl Job {
     /// Who pays.
     pub fn payer(&self) -> Payer {
         Payer::of(&self.0.record.tender)
+    }
+
+    /// What the payer is charged for this job.
+    pub fn price(&self) -> Amount {
+        self.0.record.price()
+    }
+
+    /// When the job, and its payment, were accepted.
+    pub fn created_at(&self) -> Timestamp {
+        self.0.record.created_at
     }
 
     /// 1, unless a [repeatable](crate::Service::repeatable) job was interrupted.

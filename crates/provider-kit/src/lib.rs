@@ -52,7 +52,7 @@ pub use stellar_agent_protocol::{Address, Network, manifest::DataUse};
 pub use stellar_agent_transport as transport;
 
 pub use crate::{
-    books::{Bookkeeper, Books, Payer, PaymentState, Sale},
+    books::{Bookkeeper, Books, Payer, PaymentState, ReceiptSigner, Sale},
     capacity::Capacity,
     engine::Engine,
     error::StartError,

@@ -38,7 +38,7 @@ impl Books {
 
     /// The sales that have a [pending refund](Self::pending_refund), without their notes.
     pub async fn being_refunded(&self) -> Result<Vec<Sale>, DatabaseError> {
-        Ok(self.0.being_refunded().await?.iter().map(|job| Sale::of(job, None)).collect())
+        Ok(self.0.being_refunded().await?.iter().map(Sale::of).collect())
     }
 
     /// Records that the refund `hash` landed, as `landed`: a fee bump gives it another hash.

@@ -19,6 +19,7 @@ pub struct Service {
     pub(crate) name: String,
     pub(crate) description: String,
     pub(crate) price: String,
+    pub(crate) account_price: Option<String>,
     pub(crate) handler: Arc<dyn Handler>,
     pub(crate) input_schema: Value,
     pub(crate) output_schema: Value,
@@ -71,6 +72,7 @@ impl Service {
             name: name.into(),
             description: description.into(),
             price: price.into(),
+            account_price: None,
             handler,
             input_schema: json!({ "type": "object" }),
             output_schema: json!({ "type": "object" }),
@@ -92,6 +94,12 @@ impl Service {
     /// Charges only once the work has succeeded, which must be before the payment lapses.
     pub fn on_success(self, expected_duration: Duration) -> Self {
         Self { charge: Charge::OnSuccess, ..self.expected_duration(expected_duration) }
+    }
+
+    /// What a job costs when it is paid [from an account](crate::Provider::create_job), which
+    /// spares the chain's fee. Default: the x402 price.
+    pub fn account_price(self, price: impl Into<String>) -> Self {
+        Self { account_price: Some(price.into()), ..self }
     }
 
     /// How long a job usually runs. Queue estimates start from it, then follow measured runs.

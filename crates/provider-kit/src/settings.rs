@@ -3,7 +3,7 @@ use std::{env, fmt, str::FromStr, sync::Arc, time::Duration};
 use stellar_agent_database::Location;
 use stellar_agent_protocol::Network;
 
-use crate::{Bookkeeper, FileLocation, RateLimit, StartError};
+use crate::{Bookkeeper, FileLocation, RateLimit, ReceiptSigner, StartError};
 
 /// How an engine reaches the chain and where it keeps its jobs.
 #[derive(Clone)]
@@ -22,6 +22,7 @@ pub struct Settings {
     pub(crate) lease: Duration,
     pub(crate) shutdown_grace: Duration,
     pub(crate) bookkeeper: Option<Arc<dyn Bookkeeper>>,
+    pub(crate) receipt_signer: Option<Arc<dyn ReceiptSigner>>,
 }
 
 impl Settings {
@@ -42,6 +43,7 @@ impl Settings {
             lease: Duration::from_secs(10),
             shutdown_grace: Duration::from_secs(25),
             bookkeeper: None,
+            receipt_signer: None,
         }
     }
 
@@ -148,6 +150,11 @@ impl Settings {
     /// Lets an embedder write its own rows in the transactions that accept and finish jobs.
     pub fn bookkeeper(self, bookkeeper: impl Bookkeeper) -> Self {
         Self { bookkeeper: Some(Arc::new(bookkeeper)), ..self }
+    }
+
+    /// Adds a `deliveryReceipt` to the view of each succeeded job.
+    pub fn receipt_signer(self, signer: impl ReceiptSigner) -> Self {
+        Self { receipt_signer: Some(Arc::new(signer)), ..self }
     }
 }
 

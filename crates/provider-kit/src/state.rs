@@ -11,7 +11,9 @@
 use std::sync::Arc;
 
 use stellar_agent_chain::{Authorization, PaymentFate};
-use stellar_agent_protocol::{Charge, Digest, FailureCode, JobId, JobStatus, Timestamp, TokenHash};
+use stellar_agent_protocol::{
+    Amount, Charge, Digest, FailureCode, JobId, JobStatus, Timestamp, TokenHash,
+};
 
 use crate::terms::Terms;
 
@@ -116,6 +118,8 @@ pub(crate) struct Record {
     pub failure: Option<Failure>,
     /// The transaction that gave the money back.
     pub refund: Option<Digest>,
+    /// The handler's note, as JSON text.
+    pub note: Option<Arc<str>>,
 }
 
 #[derive(Clone, Debug)]
@@ -334,6 +338,13 @@ impl Record {
         self.open_payment().is_some() && !self.is_finished()
     }
 
+    pub fn price(&self) -> Amount {
+        match (&self.tender, self.terms.account_price) {
+            (Tender::Account(_), Some(price)) => price,
+            _ => self.terms.price,
+        }
+    }
+
     /// Whether the seller has the money.
     pub fn is_paid(&self) -> bool {
         match self.tender {
@@ -385,6 +396,7 @@ mod tests {
             receipt: None,
             failure: None,
             refund: None,
+            note: None,
         };
         job.begin(WorkerId(1), has_slot);
         job

@@ -28,6 +28,11 @@ pub(crate) struct StoredTerms {
     pub network: Network,
     pub pay_to: Address,
     pub price: Amount,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account_price: Option<Amount>,
+    /// A bookkeeper must hear of each job's end, whichever process brings it about.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_bookkeeper: bool,
     pub charge: Charge,
     pub challenge: PaymentRequired,
     pub payment_life: Duration,

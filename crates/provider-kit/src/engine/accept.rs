@@ -231,6 +231,7 @@ impl Core {
                 receipt: None,
                 failure: None,
                 refund: None,
+                note: None,
             },
             work: Work { input: order.input, payment },
             capacity: order.offer.capacity,

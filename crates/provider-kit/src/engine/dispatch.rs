@@ -96,6 +96,9 @@ impl Core {
         if self.is_draining() {
             return Ok(());
         }
+        self.store.catch_up_books(BATCH).await.unwrap_or_else(|error| {
+            tracing::warn!(%error, "cannot book jobs that another process ended");
+        });
         let late = self.store.too_late_to_start(self.clock.latest().sequence, BATCH).await?;
         let drops = late
             .iter()

@@ -18,7 +18,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -45,10 +45,13 @@ use crate::{
     state::{Record, Stage, WorkerId},
     store::{Advanced, Change, Store},
     telemetry,
+    terms::StoredTerms,
 };
 
 /// The pause after a failed write doubles between these.
 const RETRY_PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(2));
+/// Listings that are published this soon after one another share a check of their payee.
+const PAYEE_CHECK_LIFE: Duration = Duration::from_secs(10);
 
 /// Runs the jobs of any number of listings on one store.
 ///
@@ -71,6 +74,7 @@ pub(crate) struct Core {
     rpc: Rpc,
     facilitator: Facilitator,
     balances: Balances,
+    checked_payee: tokio::sync::Mutex<Option<(Address, Instant)>>,
     worker: WorkerId,
     /// A slot or a queued job may have appeared.
     queue_moved: Notify,
@@ -119,6 +123,7 @@ impl Engine {
             rpc,
             facilitator,
             balances: Balances::default(),
+            checked_payee: None.into(),
             worker: WorkerId(fastrand::i64(..)),
             queue_moved: Notify::new(),
             lease_lost: Notify::new(),
@@ -146,11 +151,15 @@ impl Engine {
 
     pub(crate) async fn publish_draft(&self, mut draft: Draft) -> Result<Provider, StartError> {
         self.core.check_payee(draft.pay_to()).await?;
-        let registrations = draft.terms.drain(..).map(|terms| self.core.store.register(terms));
+        let has_bookkeeper = self.core.settings.bookkeeper.is_some();
+        let registrations = (draft.terms.drain(..))
+            .map(|terms| self.core.store.register(StoredTerms { has_bookkeeper, ..terms }));
         let terms = futures_util::future::try_join_all(registrations).await?;
         let catalog = Arc::new(draft.publish(terms)?);
         self.core.offers.publish(&catalog);
-        self.core.queue_moved.notify_one();
+        if catalog.offers.values().any(|offer| offer.terms.pool.load.lock().queued > 0) {
+            self.core.queue_moved.notify_one();
+        }
         Ok(Provider { engine: self.clone(), catalog })
     }
 
@@ -283,10 +292,17 @@ impl Core {
     /// P2: a payment to an account without the trustline can only fail.
     async fn check_payee(&self, pay_to: Address) -> Result<(), StartError> {
         let Some(account) = pay_to.account() else { return Ok(()) };
+        let mut checked = self.checked_payee.lock().await;
+        if checked.is_some_and(|(payee, at)| payee == pay_to && at.elapsed() < PAYEE_CHECK_LIFE) {
+            return Ok(());
+        }
         let issuer = self.settings.network.usdc_issuer();
         let add_trustline = format!("add a trustline to USDC:{issuer}");
         let fix = match self.rpc.trustline(account).await? {
-            Trustline::Ready { .. } => return Ok(()),
+            Trustline::Ready { .. } => {
+                *checked = Some((pay_to, Instant::now()));
+                return Ok(());
+            }
             Trustline::NoAccount => {
                 format!("the account does not exist; fund it with XLM, then {add_trustline}")
             }

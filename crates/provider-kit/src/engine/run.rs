@@ -60,7 +60,7 @@ impl Core {
             Ok(output) => (Event::Worked { attempt }, Some(output)),
             Err(failure) => (Event::Failed { attempt, failure }, None),
         };
-        let note = context.0.note.lock().take().map(|note| note.to_string());
+        let note = context.0.note.lock().take().map(|note| note.to_string().into());
         Some(Change { outcome: Outcome { output, note, took: Some(took) }, ..event.into() })
     }
 

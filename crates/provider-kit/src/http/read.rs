@@ -3,7 +3,6 @@
 use axum::{extract::Request, response::Response};
 use bytes::Bytes;
 use serde_json::value::RawValue;
-use stellar_agent_protocol::JobView;
 
 use super::{
     JOB, Params, Shared,
@@ -11,9 +10,11 @@ use super::{
     headers, param,
 };
 use crate::{
+    Sale,
     engine::Core,
     state::{Record, Stage},
-    time, view,
+    time,
+    view::{self, Shown},
 };
 
 pub(super) enum Output {
@@ -66,7 +67,7 @@ pub(super) async fn describe(
     core: &Core,
     job: &Record,
     output: Output,
-) -> Result<(JobView, std::time::Duration), Rejection> {
+) -> Result<(Shown, std::time::Duration), Rejection> {
     let place = match job.stage {
         Stage::Queued => {
             let position = core.store.position(job).await?;
@@ -87,7 +88,10 @@ pub(super) async fn describe(
         }
         _ => None,
     };
-    Ok((view::job_view(job, status, output, place, now), next_change))
+    let signer = core.settings.receipt_signer.as_ref().filter(|_| job.stage == Stage::Succeeded);
+    let delivery_receipt = signer.and_then(|signer| signer.sign(&Sale::of(job)));
+    let view = view::job_view(job, status, output, place, now);
+    Ok((Shown { view, delivery_receipt }, next_change))
 }
 
 fn raw(output: Bytes) -> Result<Box<RawValue>, Rejection> {

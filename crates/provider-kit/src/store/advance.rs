@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use serde_json::Value;
 use stellar_agent_database::{Transaction, params};
 use stellar_agent_protocol::Charge;
 
@@ -13,7 +12,6 @@ use super::{
     tallies,
 };
 use crate::{
-    Sale,
     capacity::Load,
     state::{Event, Record, Stage},
     terms::Terms,
@@ -32,7 +30,7 @@ pub(crate) struct Change {
 #[derive(Clone, Default)]
 pub(crate) struct Outcome {
     pub output: Option<Bytes>,
-    pub note: Option<String>,
+    pub note: Option<Arc<str>>,
     pub took: Option<Duration>,
 }
 
@@ -55,7 +53,7 @@ impl Store {
         let (advanced, load) =
             self.write(move |tx, shared| shared.advance(tx, seq, &terms, &change)).await?;
         if let Some(load) = load {
-            *job.terms.pool.load.lock() = load;
+            self.shared.rows.saw_load(&job.terms.pool, load);
         }
         Ok(advanced)
     }
@@ -79,9 +77,10 @@ impl Shared {
         let is_queued = before.stage == Stage::Queued;
         let has_slot =
             concurrency.zip(old_load).is_some_and(|(slots, load)| load.has_slot(slots, is_queued));
-        let Some(job) = before.after(event.clone(), has_slot, time::now()) else {
+        let Some(mut job) = before.after(event.clone(), has_slot, time::now()) else {
             return Ok((Advanced { job: before, applied: false, just_finished: false }, old_load));
         };
+        job.note = outcome.note.clone().or(job.note);
         let just_finished = job.is_finished() && !before.is_finished();
         // Before the row changes: a claim that holds this payer may be waiting to see the row.
         if let Some((payment, _)) = before.open_payment()
@@ -98,6 +97,8 @@ impl Shared {
         }
         if just_finished {
             self.finish(tx, &job)?;
+        } else if job.is_finished() && money_of(&job) != money_of(&before) {
+            self.book_revision(tx, &job)?;
         }
         Ok((Advanced { job, applied: true, just_finished }, load))
     }
@@ -112,15 +113,12 @@ impl Shared {
         if job.stage != Stage::Succeeded {
             tx.execute("UPDATE jobs SET output = NULL WHERE seq = ?1", params![job.seq])?;
         }
-        let Some(bookkeeper) = &self.bookkeeper else { return Ok(()) };
-        let sql = "SELECT note FROM jobs WHERE seq = ?1";
-        let note = tx.one(sql, params![job.seq], |row| row.get(0).and_then(parse_note))?;
-        bookkeeper.finish(tx, &Sale::of(job, note.flatten()))
+        self.book_finish(tx, job)
     }
 }
 
-pub(super) fn parse_note(note: Option<&str>) -> Result<Option<Value>> {
-    note.map(serde_json::from_str).transpose().map_err(|_| rows::corrupt("note"))
+fn money_of(job: &Record) -> (bool, bool, bool) {
+    (job.is_paid(), job.is_refund_owed(), job.refund.is_some())
 }
 
 fn update(tx: &Transaction<'_>, job: &Record, outcome: &Outcome, finished: bool) -> Result<()> {

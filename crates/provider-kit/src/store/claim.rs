@@ -60,7 +60,7 @@ impl Store {
         let result = result.await.flatten();
         self.note_write(matches!(result, Err(Unclaimed::Database(_))));
         let (job, load) = result?;
-        *job.terms.pool.load.lock() = load;
+        self.shared.rows.saw_load(&job.terms.pool, load);
         Ok(job)
     }
 
@@ -105,7 +105,7 @@ impl Shared {
 
         if payment.is_none() {
             let reserved = match &self.bookkeeper {
-                Some(bookkeeper) => bookkeeper.reserve(tx, &Sale::of(&job, None))?,
+                Some(bookkeeper) => bookkeeper.reserve(tx, &Sale::of(&job))?,
                 None => Err(Problem::new(ProblemCode::Unavailable)
                     .with_detail("This provider keeps no accounts.")),
             };

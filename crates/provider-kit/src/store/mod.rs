@@ -4,6 +4,7 @@
 //! lock guards the job too.
 
 mod advance;
+mod booking;
 mod checkpoints;
 mod claim;
 mod files;
@@ -46,6 +47,7 @@ const MIGRATIONS: Migrations = Migrations {
         include_str!("../../migrations/sqlite/3_checkpoints.sql"),
         include_str!("../../migrations/sqlite/4_refunds.sql"),
         include_str!("../../migrations/sqlite/5_input_parts.sql"),
+        include_str!("../../migrations/sqlite/6_unbooked.sql"),
     ],
     postgres: &[
         include_str!("../../migrations/postgres/1_jobs.sql"),
@@ -53,6 +55,7 @@ const MIGRATIONS: Migrations = Migrations {
         include_str!("../../migrations/postgres/3_checkpoints.sql"),
         include_str!("../../migrations/postgres/4_refunds.sql"),
         include_str!("../../migrations/postgres/5_input_parts.sql"),
+        include_str!("../../migrations/postgres/6_unbooked.sql"),
     ],
 };
 
@@ -115,6 +118,12 @@ impl Store {
     pub async fn register(&self, terms: StoredTerms) -> Result<Arc<Terms>> {
         let json = serde_json::to_string(&terms).map_err(|_| rows::corrupt("terms"))?;
         let digest = Digest::of(json.as_bytes());
+        let known = self.read(move |tx, shared| {
+            terms_seq(tx, digest)?.map(|seq| shared.rows.terms(tx, seq)).transpose()
+        });
+        if let Some(terms) = known.await? {
+            return Ok(terms);
+        }
         let seq = self
             .write(move |tx, _| {
                 tx.execute(
@@ -126,9 +135,7 @@ impl Store {
                     "INSERT INTO job_terms (digest, terms) VALUES (?1, ?2) ON CONFLICT DO NOTHING",
                     params![&digest.0, &json],
                 )?;
-                let sql = "SELECT seq FROM job_terms WHERE digest = ?1";
-                let seq = tx.one(sql, params![&digest.0], |row| row.get(0))?;
-                seq.ok_or_else(|| rows::corrupt("terms"))
+                terms_seq(tx, digest)?.ok_or_else(|| rows::corrupt("terms"))
             })
             .await?;
         // Cached only after the commit: a rolled-back row's number would be used again.
@@ -162,6 +169,10 @@ impl Store {
     pub fn take_write_count(&self) -> u32 {
         self.shared.writes.swap(0, Ordering::Relaxed)
     }
+}
+
+fn terms_seq(tx: &Transaction<'_>, digest: Digest) -> Result<Option<i64>> {
+    tx.one("SELECT seq FROM job_terms WHERE digest = ?1", params![&digest.0], |row| row.get(0))
 }
 
 impl std::fmt::Debug for Store {

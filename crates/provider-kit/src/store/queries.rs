@@ -5,11 +5,7 @@ use bytes::Bytes;
 use stellar_agent_database::params;
 use stellar_agent_protocol::{JobId, Timestamp};
 
-use super::{
-    Result, Store,
-    advance::parse_note,
-    rows::{EXTRA_COLUMN, select_jobs},
-};
+use super::{Result, Store, rows::select_jobs};
 use crate::{
     Sale,
     state::{Record, WorkerId},
@@ -83,18 +79,11 @@ impl Store {
 
     pub async fn sales(&self, after: i64, limit: u32, refunds_only: bool) -> Result<Vec<Sale>> {
         let sql = if refunds_only {
-            select_jobs!(
-                ", note FROM jobs WHERE refund_owed = 1 AND seq > ?1 ORDER BY seq LIMIT ?2"
-            )
+            select_jobs!(" FROM jobs WHERE refund_owed = 1 AND seq > ?1 ORDER BY seq LIMIT ?2")
         } else {
-            select_jobs!(", note FROM jobs WHERE seq > ?1 ORDER BY seq LIMIT ?2")
+            select_jobs!(" FROM jobs WHERE seq > ?1 ORDER BY seq LIMIT ?2")
         };
-        self.read(move |tx, shared| {
-            tx.all(sql, params![after, limit], |row| {
-                Ok(Sale::of(&shared.rows.record(tx, row)?, parse_note(row.get(EXTRA_COLUMN)?)?))
-            })
-        })
-        .await
+        Ok(self.records(sql, [after, limit.into()]).await?.iter().map(Sale::of).collect())
     }
 
     async fn records<const N: usize>(

@@ -20,20 +20,22 @@ macro_rules! select_jobs {
         concat!(
             "SELECT seq, id, token_hash, binding, terms, payer, nonce, expiration_ledger, \
              since_ledger, created_at, updated_at, stage, holder, worker, attempt, runs, tx_hash, \
-             settled_at, failure, failure_detail, refund_tx_hash, vouched_by",
+             settled_at, failure, failure_detail, refund_tx_hash, vouched_by, note",
             $rest
         )
     };
 }
 pub(super) use select_jobs;
 
-pub(super) const EXTRA_COLUMN: usize = 22;
+pub(super) const EXTRA_COLUMN: usize = 23;
 
 /// Reads rows, and remembers the terms and pools that they refer to.
 #[derive(Default)]
 pub(super) struct Rows {
     terms: RwLock<HashMap<i64, Arc<Terms>>>,
-    pub pools: RwLock<HashMap<i64, Arc<Pool>>>,
+    pools: RwLock<HashMap<i64, Arc<Pool>>>,
+    /// Pools that may have been seen with jobs, so that a refresh need not visit the idle ones.
+    stirred: Mutex<HashMap<i64, Arc<Pool>>>,
 }
 
 impl Rows {
@@ -82,7 +84,28 @@ impl Rows {
             receipt,
             failure,
             refund: row.get::<Option<_>>(20)?.map(Digest),
+            note: row.get::<Option<&str>>(22)?.map(Into::into),
         })
+    }
+
+    pub fn saw_load(&self, pool: &Arc<Pool>, load: Load) {
+        let mut stirred = self.stirred.lock();
+        stirred.entry(pool.seq).or_insert_with(|| pool.clone());
+        *pool.load.lock() = load;
+    }
+
+    /// Takes every pool that is not in `busy` to be idle.
+    pub fn saw_all_loads(&self, busy: &[(i64, Load)]) {
+        let (pools, mut stirred) = (self.pools.read(), self.stirred.lock());
+        let before = std::mem::take(&mut *stirred);
+        for (pool, load) in busy.iter().filter_map(|(seq, load)| Some((pools.get(seq)?, load))) {
+            *pool.load.lock() = *load;
+            stirred.insert(pool.seq, pool.clone());
+        }
+        for pool in before.values().filter(|pool| !stirred.contains_key(&pool.seq)) {
+            let mut load = pool.load.lock();
+            *load = Load { mean_run: load.mean_run, ..Load::default() };
+        }
     }
 
     pub fn by_id(&self, tx: &Transaction<'_>, id: JobId) -> Result<Option<Record>> {
@@ -105,6 +128,7 @@ impl Rows {
         let pool = pool.ok_or_else(|| corrupt("pool"))?;
         let fresh = Arc::new(Pool { seq: pool, load: Mutex::new(read_load(tx, pool)?) });
         let pool = self.pools.write().entry(pool).or_insert(fresh).clone();
+        self.stirred.lock().insert(pool.seq, pool.clone());
 
         let terms = Arc::new(Terms::new(seq, stored, pool));
         Ok(self.terms.write().entry(seq).or_insert(terms).clone())

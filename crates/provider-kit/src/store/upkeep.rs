@@ -1,6 +1,6 @@
 //! Leases, load figures and expiry.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
 use stellar_agent_database::params;
 use stellar_agent_protocol::Timestamp;
@@ -61,16 +61,11 @@ impl Store {
     /// Brings every known pool's load up to date, and returns the pools that have a queue.
     pub async fn refresh_loads(&self) -> Result<Vec<(i64, Load)>> {
         let sql = "SELECT reserved, queued, running, mean_run_us, seq FROM job_pools \
-                   WHERE reserved + queued + running > 0";
+                   WHERE seq IN (SELECT pool FROM jobs WHERE stage < 5 AND stage < 3)";
         let busy = self
             .read(|tx, _| tx.all(sql, params![], |row| Ok((row.get(4)?, rows::load(row)?))))
             .await?;
-        let busy: HashMap<i64, Load> = busy.into_iter().collect();
-        for (seq, pool) in self.shared.rows.pools.read().iter() {
-            let mut load = pool.load.lock();
-            let idle = Load { mean_run: load.mean_run, ..Load::default() };
-            *load = busy.get(seq).copied().unwrap_or(idle);
-        }
+        self.shared.rows.saw_all_loads(&busy);
         Ok(busy.into_iter().filter(|(_, load)| load.queued > 0).collect())
     }
 

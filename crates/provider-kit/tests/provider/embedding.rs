@@ -11,10 +11,15 @@ use std::{
 
 use axum::{Router, extract::Request, http, routing::post};
 use futures_util::future::join_all;
-use serde_json::{Map, Value, json};
-use stellar_agent_protocol::{JobStatus, Problem, ProblemCode};
+use serde_json::{
+    Map, Value, json,
+    value::{RawValue, to_raw_value},
+};
+use stellar_agent_chain::{Rpc, find_payment};
+use stellar_agent_protocol::{JobStatus, Network, Problem, ProblemCode};
 use stellar_agent_provider_kit::{
-    Bookkeeper, Engine, Job, Listing, Payer, PaymentState, Provider, Sale, Service,
+    Bookkeeper, Books, Engine, Job, Listing, Payer, PaymentState, Provider, ReceiptSigner, Sale,
+    Service,
     database::{Database, DatabaseError, Migrations, Transaction, params},
 };
 use stellar_agent_transport::Server;
@@ -145,18 +150,81 @@ async fn the_embedders_rows_are_written_once_with_the_finish_also_when_payment_i
 }
 
 #[tokio::test]
+async fn a_job_that_is_ended_by_hand_still_reaches_its_bookkeeper_once() {
+    let (world, call) = (World::new().await, Call::new());
+    let database = open_books(&world).await;
+    let settings =
+        world.settings().settle_timeout(Duration::from_millis(100)).bookkeeper(Credits::default());
+    let first = world.sell_with(settings.clone(), on_success(echo())).await;
+    world.facilitator.settles(Settle::Hangs);
+    let payment = world.payment().await;
+    call.paid(&first, &payment).await.assert_job("payment_uncertain", "unknown");
+    first.provider.engine().shutdown().await;
+    world.facilitator.land(&payment).await;
+
+    let books = Books::open(world.store.clone()).await.unwrap();
+    let sale = books.sales(0, 1).await.unwrap().remove(0);
+    let query = sale.query.unwrap();
+    let rpc = Rpc::connect(&world.devnet.rpc_url(), Network::Testnet).await.unwrap();
+    let fate = find_payment(&rpc, &query.authorization, query.since_ledger, None).await;
+    assert!(books.decide(sale.job_id, &fate.unwrap()).await.unwrap());
+    assert!(earnings(&database).await.is_empty());
+
+    let start = || Engine::start(settings.clone());
+    let engines = [start().await.unwrap(), start().await.unwrap()];
+    let booked = async {
+        while earnings(&database).await.is_empty() {
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), booked).await.unwrap();
+    join_all(engines.iter().map(Engine::shutdown)).await;
+    assert_eq!(earnings(&database).await.len(), 1);
+}
+
+struct AmountAndNote;
+
+impl ReceiptSigner for AmountAndNote {
+    fn sign(&self, sale: &Sale) -> Option<Box<RawValue>> {
+        to_raw_value(&json!([sale.amount, sale.note])).ok()
+    }
+}
+
+#[tokio::test]
+async fn an_account_has_its_own_price_and_every_view_of_a_success_has_the_receipt() {
+    let world = World::new().await;
+    open_books(&world).await;
+    let noting = async |input: Map<String, Value>, job: Job| {
+        job.set_note(json!(job.price().units()));
+        Ok(input)
+    };
+    let service = on_success(Service::new("echo", "Notes.", "0.01", noting)).account_price("0.001");
+    let settings = world.settings().bookkeeper(Credits::default()).receipt_signer(AmountAndNote);
+    let seller = Seller::start(settings, |url| world.listing(url, [service]), with_credit).await;
+
+    let (on_credit, on_chain) = (Call::new(), Call::new());
+    let credited = on_credit.unpaid(&format!("{}/credit", seller.url)).await;
+    let paid = on_chain.paid(&seller, &world.payment().await).await;
+    for (call, answer, units) in [(on_credit, credited, 10_000), (on_chain, paid, 100_000)] {
+        assert_eq!(answer.body["deliveryReceipt"], json!([units.to_string(), units]));
+        assert_eq!(call.result(&seller).await.body, answer.body);
+    }
+}
+
+fn with_credit(provider: &Provider) -> Router {
+    let on_credit = provider.clone();
+    let create =
+        move |request: Request| async move { on_credit.create_job("echo", "alice", request).await };
+    provider.router().route("/credit/services/echo/jobs", post(create))
+}
+
+#[tokio::test]
 async fn an_account_pays_only_for_what_is_delivered_and_cannot_be_overdrawn() {
     let world = World::new().await;
     let database = open_books(&world).await;
-    let app = |provider: &Provider| {
-        let on_credit = provider.clone();
-        let create = move |request: Request| async move {
-            on_credit.create_job("echo", "alice", request).await
-        };
-        provider.router().route("/credit/services/echo/jobs", post(create))
-    };
     let settings = world.settings().bookkeeper(Credits::default());
-    let seller = Seller::start(settings, |url| world.listing(url, [on_success(echo())]), app).await;
+    let seller =
+        Seller::start(settings, |url| world.listing(url, [on_success(echo())]), with_credit).await;
     let endpoint = format!("{}/credit", seller.url);
 
     let failing = Call::with_input(json!({ "text": "fail" }));
