@@ -157,6 +157,11 @@ pub struct JobView {
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "own_refund")]
     #[schemars(skip)]
     pub refund: Option<RefundReceipt>,
+    /// A provider network's signed statement of who delivered the output. The standard has no
+    /// such field, so it is not in the schema, and it is passed on unread.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub delivery_receipt: Option<Box<RawValue>>,
     /// A queued job's place in line (Q5).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queue: Option<QueuePlace>,

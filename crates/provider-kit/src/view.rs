@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
 use serde_json::value::RawValue;
 use stellar_agent_protocol::{
     Charged, JobStatus, JobView, PaymentReceipt, Problem, QueuePlace, RefundReceipt, Timestamp,
@@ -12,16 +11,6 @@ use crate::{
     state::{Holder, Record, Stage, Tender},
     time,
 };
-
-/// The standard's view, and what this provider adds to it.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Shown {
-    #[serde(flatten)]
-    pub view: JobView,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub delivery_receipt: Option<Box<RawValue>>,
-}
 
 /// A queued job's position, and its expected wait.
 pub(crate) type Place = (u32, Duration);
@@ -57,6 +46,7 @@ pub(crate) fn job_view(
         }),
         payment: receipt(job).filter(|_| charged == Charged::Yes),
         refund: job.refund.map(|transaction| RefundReceipt { transaction, amount: job.price() }),
+        delivery_receipt: None,
         queue: place.map(|(position, wait)| QueuePlace {
             position: position.into(),
             estimated_start_at: time::later(now, Duration::from_millis(wait.as_millis() as u64)),

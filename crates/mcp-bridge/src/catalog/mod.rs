@@ -95,6 +95,8 @@ struct Provider {
     tool_names: Vec<String>,
     /// `None` for a manifest that was handed in.
     polling: Option<AbortOnDropHandle<()>>,
+    /// The embedder names its tools, and keeps its manifest fresh.
+    is_placed: bool,
 }
 
 impl Catalog {
@@ -149,6 +151,25 @@ impl Catalog {
         let url = self.0.source.manifest_url(url)?;
         self.0.list.write().providers.entry(url.clone()).or_default();
         self.publish(vec![(url, manifest)]).await
+    }
+
+    /// Like [`insert`](Self::insert), for an embedder that names the tools itself, and must keep
+    /// each name to one service. `names` has one for each service, in order.
+    ///
+    /// A service without a name is no tool, but its jobs can still be collected.
+    pub fn place(
+        &self,
+        url: &str,
+        manifest: Arc<Manifest>,
+        names: impl IntoIterator<Item = String>,
+    ) -> Result<(), CatalogError> {
+        let url = self.0.source.manifest_url(url)?;
+        let tools = listed(&url, &manifest, names.into_iter());
+        let mut list = self.0.list.write();
+        list.providers.entry(url.clone()).or_default().is_placed = true;
+        list.replace(&url, manifest, tools);
+        self.0.changes.send_replace(());
+        Ok(())
     }
 
     /// Takes a provider and its tools off the list.
@@ -252,7 +273,8 @@ impl Catalog {
     async fn publish(&self, mut manifests: Vec<(String, Manifest)>) -> Result<(), CatalogError> {
         manifests.retain(|(url, manifest)| {
             let list = self.0.list.read();
-            list.providers.get(url).is_some_and(|known| known.manifest.as_deref() != Some(manifest))
+            let known = list.providers.get(url).filter(|known| !known.is_placed);
+            known.is_some_and(|known| known.manifest.as_deref() != Some(manifest))
         });
         if manifests.is_empty() {
             return Ok(());
@@ -266,19 +288,23 @@ impl Catalog {
 
         for (url, manifest) in manifests {
             let manifest = Arc::new(manifest);
-            let named = manifest.services.iter().enumerate().zip(names.by_ref());
-            let tools = named.map(|((position, service), name)| Listed {
-                tool: tool::describe(name, &url, &manifest, service),
-                manifest_url: url.clone(),
-                manifest: Arc::clone(&manifest),
-                position,
-            });
-            let tools = tools.collect();
+            let tools = listed(&url, &manifest, names.by_ref());
             self.0.list.write().replace(&url, manifest, tools);
         }
         self.0.changes.send_replace(());
         Ok(())
     }
+}
+
+fn listed(url: &str, manifest: &Arc<Manifest>, names: impl Iterator<Item = String>) -> Vec<Listed> {
+    let named = manifest.services.iter().enumerate().zip(names);
+    let tools = named.map(|((position, service), name)| Listed {
+        tool: tool::describe(name, url, manifest, service),
+        manifest_url: url.to_owned(),
+        manifest: Arc::clone(manifest),
+        position,
+    });
+    tools.collect()
 }
 
 impl List {

@@ -6,6 +6,7 @@ mod reply;
 mod ticket;
 mod tools;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
@@ -56,18 +57,28 @@ const INSTRUCTIONS: &str = "These tools cost money, and this server has no walle
 pub struct Passthrough {
     catalog: Catalog,
     patience: Duration,
+    leading: Arc<[String]>,
 }
 
 impl Passthrough {
+    /// The name of the one tool that is not in the catalog.
+    pub const COLLECT_TOOL: &str = tools::COLLECT;
+
     /// Offers what `catalog` lists, now and as it changes.
     pub fn new(catalog: Catalog) -> Self {
-        Self { catalog, patience: DEFAULT_PATIENCE }
+        Self { catalog, patience: DEFAULT_PATIENCE, leading: Arc::default() }
     }
 
     /// How long a call waits for its job before it hands back a ticket. The default is 45 s.
     #[must_use]
     pub fn with_patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
+    }
+
+    /// Lists these tools before the others, which are in order of name.
+    #[must_use]
+    pub fn leading_with(self, names: impl IntoIterator<Item = String>) -> Self {
+        Self { leading: names.into_iter().collect(), ..self }
     }
 
     async fn call(
@@ -195,8 +206,11 @@ impl ServerHandler for Passthrough {
     ) -> Result<ListToolsResult, ErrorData> {
         let cursor = request.and_then(|request| request.cursor);
         let mut page = self.catalog.page(cursor.as_deref(), |listed| tools::paid(listed));
+        page.tools.retain(|tool| !self.leading.iter().any(|name| *name == tool.name));
         if cursor.is_none() {
-            page.tools.push(tools::collect());
+            let leading = self.leading.iter().filter_map(|name| self.catalog.get(name));
+            let leading = leading.map(|listed| tools::paid(&listed));
+            page.tools.splice(..0, [tools::collect()].into_iter().chain(leading));
         }
         Ok(page)
     }

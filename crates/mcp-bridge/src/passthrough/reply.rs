@@ -13,6 +13,7 @@ use crate::content;
 
 /// Where a result carries its receipt.
 const RECEIPT_KEY: &str = "x402/payment-response";
+const DELIVERY_RECEIPT_KEY: &str = "stellar-agent-services/delivery-receipt";
 const REPEAT: &str = "repeat the call with the same payment and arguments";
 
 /// `schema` is the tool's output schema, if it declares one.
@@ -86,7 +87,9 @@ fn with_receipt(mut result: CallToolResult, view: &JobView) -> CallToolResult {
     let charge = match (view.charged, view.payment) {
         (_, Some(paid)) => {
             let receipt = SettleResponse::settled(paid.network, paid.transaction, paid.payer);
-            let meta = JsonObject::from_iter([(RECEIPT_KEY.to_owned(), json!(receipt))]);
+            let mut meta = JsonObject::from_iter([(RECEIPT_KEY.to_owned(), json!(receipt))]);
+            let delivery = view.delivery_receipt.as_ref().and_then(|it| it.get().parse().ok());
+            meta.extend(delivery.map(|delivery| (DELIVERY_RECEIPT_KEY.to_owned(), delivery)));
             result.meta = Some(meta.into());
             format!("it charged {} USDC in transaction {}", paid.amount.usdc(), paid.transaction)
         }

@@ -74,6 +74,7 @@ fn finished(
         payment: None,
         refund: None,
         queue: None,
+        delivery_receipt: None,
         job_token: None,
     }))
 }

@@ -19,11 +19,11 @@ use serde::Serialize;
 use serde_json::json;
 use stellar_agent_database::DatabaseError;
 use stellar_agent_protocol::{
-    Problem, ProblemCode, header, problem,
+    JobView, Problem, ProblemCode, header, problem,
     x402::{self, PaymentRequired, SettleResponse},
 };
 
-use crate::{catalog::Offer, text::shortened, view::Shown};
+use crate::{catalog::Offer, text::shortened};
 
 const PAYMENT_REQUIRED: HeaderName = HeaderName::from_static(header::PAYMENT_REQUIRED);
 const PAYMENT_RESPONSE: HeaderName = HeaderName::from_static(header::PAYMENT_RESPONSE);
@@ -125,21 +125,20 @@ fn challenge(header: HeaderValue, body: Bytes) -> Response {
 }
 
 /// J8. `base_url` is given on create-job, which also says where the job is and how it was paid.
-pub(super) fn job(view: &Shown, next_change: Duration, base_url: Option<&str>) -> Response {
+pub(super) fn job(view: &JobView, next_change: Duration, base_url: Option<&str>) -> Response {
     job_through(view, next_change, base_url, std::convert::identity)
 }
 
 /// Like [`job`], with a body that passes through `wrap`.
 pub(super) fn job_through(
-    shown: &Shown,
+    view: &JobView,
     next_change: Duration,
     base_url: Option<&str>,
     wrap: impl FnOnce(Bytes) -> Bytes,
 ) -> Response {
-    let view = &shown.view;
     let finished = view.status.is_final();
     let status = if finished { StatusCode::OK } else { StatusCode::ACCEPTED };
-    let mut response = private(status, JSON, wrap(to_json(shown)));
+    let mut response = private(status, JSON, wrap(to_json(view)));
     let headers = response.headers_mut();
     if !finished {
         headers.insert(RETRY_AFTER, whole_seconds(next_change));

@@ -215,10 +215,10 @@ async fn place(
     if !job.can_be_collected() {
         job = Box::pin(request.vouch_for_buyer(&job)).await;
     }
-    let (mut shown, next_change) = describe(core, &job, Output::Include(output)).await?;
-    shown.view.job_token = made_token;
+    let (mut view, next_change) = describe(core, &job, Output::Include(output)).await?;
+    view.job_token = made_token;
     let base_url = Some(offer.terms.base_url.as_str());
-    Ok(answer::job_through(&shown, next_change, base_url, |body| request.answer(job, body)))
+    Ok(answer::job_through(&view, next_change, base_url, |body| request.answer(job, body)))
 }
 
 async fn refuse(

@@ -3,6 +3,7 @@
 use axum::{extract::Request, response::Response};
 use bytes::Bytes;
 use serde_json::value::RawValue;
+use stellar_agent_protocol::JobView;
 
 use super::{
     JOB, Params, Shared,
@@ -13,8 +14,7 @@ use crate::{
     Sale,
     engine::Core,
     state::{Record, Stage},
-    time,
-    view::{self, Shown},
+    time, view,
 };
 
 pub(super) enum Output {
@@ -67,7 +67,7 @@ pub(super) async fn describe(
     core: &Core,
     job: &Record,
     output: Output,
-) -> Result<(Shown, std::time::Duration), Rejection> {
+) -> Result<(JobView, std::time::Duration), Rejection> {
     let place = match job.stage {
         Stage::Queued => {
             let position = core.store.position(job).await?;
@@ -90,8 +90,8 @@ pub(super) async fn describe(
     };
     let signer = core.settings.receipt_signer.as_ref().filter(|_| job.stage == Stage::Succeeded);
     let delivery_receipt = signer.and_then(|signer| signer.sign(&Sale::of(job)));
-    let view = view::job_view(job, status, output, place, now);
-    Ok((Shown { view, delivery_receipt }, next_change))
+    let view = JobView { delivery_receipt, ..view::job_view(job, status, output, place, now) };
+    Ok((view, next_change))
 }
 
 fn raw(output: Bytes) -> Result<Box<RawValue>, Rejection> {
