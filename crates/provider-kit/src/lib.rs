@@ -61,7 +61,7 @@ pub use crate::{
     handler::{Handler, Job, ServiceError},
     listing::Listing,
     provider::Provider,
-    rate_limit::RateLimit,
+    rate_limit::{Limiter, RateLimit},
     refunds::PendingRefund,
     service::Service,
     settings::Settings,

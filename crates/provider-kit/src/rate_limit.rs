@@ -27,7 +27,9 @@ pub struct RateLimit {
     pub key_header: Option<String>,
 }
 
-pub(crate) struct Limiter {
+/// Counts requests against a [`RateLimit`], for an embedder's own routes.
+#[derive(Debug)]
+pub struct Limiter {
     /// Keyed by a hash, so that a long header costs no more memory than a short one.
     callers: DefaultKeyedRateLimiter<u64>,
     hasher: RandomState,
@@ -35,6 +37,7 @@ pub(crate) struct Limiter {
 }
 
 impl Limiter {
+    /// A limiter that has seen no caller yet.
     pub fn new(limit: &RateLimit) -> Result<Self, StartError> {
         let refuse = |problem: &str| StartError::Setting(format!("the rate limit {problem}"));
         let quota = NonZero::new(limit.requests)
@@ -56,6 +59,7 @@ impl Limiter {
         refusal.map_err(|not_until| not_until.wait_time_from(self.callers.clock().now()))
     }
 
+    /// Frees the memory of callers whose window has passed. Call it now and then.
     pub fn forget_idle_callers(&self) {
         self.callers.retain_recent();
         self.callers.shrink_to_fit();

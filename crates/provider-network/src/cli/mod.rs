@@ -1,0 +1,39 @@
+//! The `provider-network` command.
+
+mod serve;
+pub mod site;
+
+use clap::{Parser, Subcommand};
+use stellar_agent_transport::cli::CompletionsArgs;
+
+const EXAMPLES: &str = "\
+Examples:
+  PAY_TO=G… OPERATOR_TOKEN=… provider-network serve --data ./network --dev";
+
+/// Routes paid agent calls to many providers, and pays each its share in USDC on Stellar.
+#[derive(Parser)]
+#[command(name = "provider-network", version, after_help = EXAMPLES)]
+pub struct Arguments {
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(Box<serve::Serve>),
+    Completions(CompletionsArgs),
+}
+
+impl Arguments {
+    /// Does what was asked.
+    pub async fn run(self) -> anyhow::Result<()> {
+        let Self { json, command } = self;
+        match command {
+            Command::Serve(serve) => serve.run(json).await,
+            Command::Completions(completions) => Ok(completions.print::<Self>()?),
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! One paid endpoint, many providers, exact revenue share.
+//!
+//! A provider registers a plain `/execute` URL. The [`Network`] sells its tools, routes calls to
+//! it with failover, and pays it its share in USDC on Stellar.
+
+pub mod api;
+#[cfg(feature = "cli")]
+pub mod cli;
+pub mod config;
+pub mod directory;
+mod network;
+mod options;
+pub mod providers;
+pub mod secrets;
+pub mod usd;
+
+pub use crate::{
+    config::Config,
+    directory::Directory,
+    network::{Network, Parts, StartError},
+    options::Options,
+};

@@ -1,0 +1,7 @@
+//! The network as its users meet it: over HTTP, with signed payments, on the devnet.
+//!
+//! With `TEST_DATABASE_URL` set, it runs on PostgreSQL.
+#![allow(clippy::unwrap_used)]
+
+mod registration;
+pub mod world;
