@@ -7,7 +7,9 @@ pub mod api;
 #[cfg(feature = "cli")]
 pub mod cli;
 pub mod config;
+pub mod credits;
 pub mod directory;
+pub mod ledger;
 mod network;
 mod options;
 pub mod providers;

@@ -13,6 +13,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     Config, Directory, Options, api,
     config::ConfigError,
+    credits, ledger,
     providers::{self, Admission},
     secrets::{Secret, Secrets},
 };
@@ -98,10 +99,11 @@ impl Network {
 
         // The engine may finish recovered jobs at once, so every table comes first.
         let tables = Database::open(&options.database, &providers::MIGRATIONS).await?;
+        tables.migrate(&ledger::MIGRATIONS).await?;
         providers::store::check_key(&tables, &secrets).await?;
 
         let settings = options.settings.rpc_url(options.rpc_url).database(options.database);
-        let engine = Engine::start(settings).await?;
+        let engine = Engine::start(settings.bookkeeper(ledger::Keeper)).await?;
         let database = engine.database().clone();
         let directory = Directory::load(database.clone(), secrets.clone()).await?;
 
@@ -122,6 +124,7 @@ impl Network {
             stopped: CancellationToken::new(),
             tasks: TaskTracker::new(),
         }));
+        credits::publish(&network).await?;
         network.spawn(network.directory.clone().follow_forever());
         network.spawn(Admission::forget_idle_callers_forever(network.clone()));
         Ok(network)
@@ -133,6 +136,8 @@ impl Network {
         let health = move || std::future::ready(engine.health().map_err(str::to_owned));
         Router::new()
             .merge(providers::routes(self))
+            .merge(credits::routes(self))
+            .merge(ledger::routes(self))
             .merge(health_router_with(health))
             .fallback(api::unknown_path)
     }

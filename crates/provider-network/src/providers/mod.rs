@@ -39,7 +39,7 @@ pub(crate) fn routes(network: &Network) -> Router {
 }
 
 /// These answers carry secrets, or depend on who asks.
-async fn forbid_caching(mut response: Response) -> Response {
+pub(crate) async fn forbid_caching(mut response: Response) -> Response {
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
 }
