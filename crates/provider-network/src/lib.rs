@@ -13,6 +13,7 @@ pub mod ledger;
 mod network;
 mod options;
 pub mod providers;
+pub mod routing;
 pub mod secrets;
 pub mod usd;
 

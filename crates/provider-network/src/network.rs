@@ -7,7 +7,7 @@ use stellar_agent_chain::{Rpc, RpcError, Source};
 use stellar_agent_database::{Database, DatabaseError};
 use stellar_agent_protocol::{Address, Digest};
 use stellar_agent_provider_kit::Engine;
-use stellar_agent_transport::{HttpClient, Reach, Server, health_router_with};
+use stellar_agent_transport::{Server, health_router_with};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -15,6 +15,7 @@ use crate::{
     config::ConfigError,
     credits, ledger,
     providers::{self, Admission},
+    routing::{self, EndpointPolicy},
     secrets::{Secret, Secrets},
 };
 
@@ -69,8 +70,9 @@ pub struct Parts {
     pub secrets: Secrets,
     /// Signs payouts, if this process holds the key.
     pub source: Option<Arc<Source>>,
-    /// Calls providers, behind the address guard.
-    pub provider_client: HttpClient,
+    /// Sends calls to providers, and knows their health.
+    pub routing: routing::Router,
+    pub(crate) endpoints: EndpointPolicy,
     pub(crate) operator_token: Option<Digest>,
     pub(crate) admission: Admission,
     stopped: CancellationToken,
@@ -94,8 +96,7 @@ impl Network {
         let admission = Admission::new(&config.registration, options.registration_token.as_ref())?;
         let urls = options.rpc_url.split(',').map(str::trim);
         let rpc = Rpc::connect_all(urls, config.network).await?;
-        let reach = if dev { Reach::PublicAndLoopback } else { Reach::Public };
-        let provider_client = options.provider_client.unwrap_or_else(|| HttpClient::guarded(reach));
+        let endpoints = EndpointPolicy::new(dev, options.resolver);
 
         // The engine may finish recovered jobs at once, so every table comes first.
         let tables = Database::open(&options.database, &providers::MIGRATIONS).await?;
@@ -106,6 +107,13 @@ impl Network {
         let engine = Engine::start(settings.bookkeeper(ledger::Keeper)).await?;
         let database = engine.database().clone();
         let directory = Directory::load(database.clone(), secrets.clone()).await?;
+        let routing = routing::Router::open(
+            config.clone(),
+            directory.clone(),
+            database.clone(),
+            endpoints.client(),
+        )
+        .await?;
 
         let network = Self(Arc::new(Parts {
             config,
@@ -118,7 +126,8 @@ impl Network {
             directory,
             secrets,
             source: options.source.map(Arc::new),
-            provider_client,
+            routing,
+            endpoints,
             operator_token: options.operator_token.as_ref().map(Secret::hash),
             admission,
             stopped: CancellationToken::new(),
@@ -126,6 +135,7 @@ impl Network {
         }));
         credits::publish(&network).await?;
         network.spawn(network.directory.clone().follow_forever());
+        network.spawn(network.routing.clone().sync_forever());
         network.spawn(Admission::forget_idle_callers_forever(network.clone()));
         Ok(network)
     }
@@ -138,6 +148,7 @@ impl Network {
             .merge(providers::routes(self))
             .merge(credits::routes(self))
             .merge(ledger::routes(self))
+            .merge(routing::routes(self))
             .merge(health_router_with(health))
             .fallback(api::unknown_path)
     }
@@ -159,6 +170,7 @@ impl Network {
         self.stopped.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        self.routing.sync().await;
     }
 
     /// Runs `task` in the background. At shutdown it is dropped where it stands.

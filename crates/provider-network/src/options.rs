@@ -1,10 +1,12 @@
 //! What differs between deployments of the same terms: addresses, stores and secrets.
 
+use std::sync::Arc;
+
 use stellar_agent_chain::Source;
 use stellar_agent_database::Location;
 use stellar_agent_protocol::Address;
 use stellar_agent_provider_kit::Settings;
-use stellar_agent_transport::HttpClient;
+use stellar_agent_transport::Resolve;
 
 use crate::{Config, secrets::Secret};
 
@@ -32,6 +34,6 @@ pub struct Options {
     pub source: Option<Source>,
     /// Accepts loopback `http://` endpoints.
     pub dev: bool,
-    /// Calls providers in place of the usual guarded client, to bring a resolver or roots.
-    pub provider_client: Option<HttpClient>,
+    /// Looks up providers' hosts in place of the system. Its answers are still checked.
+    pub resolver: Option<Arc<dyn Resolve>>,
 }

@@ -96,7 +96,7 @@ impl Serve {
             registration_token: variable("REGISTRATION_TOKEN"),
             source,
             dev: site.dev,
-            provider_client: None,
+            resolver: None,
         })
         .await?;
 

@@ -64,7 +64,7 @@ pub(super) async fn register(
     // A request that would be refused anyway makes the network look up no name.
     let trial = request.clone();
     let draft = network.database.read(move |tx| trial.decide(tx)).await??;
-    check_endpoint(&network, &draft.endpoint_url).await?;
+    network.endpoints.check(&draft.endpoint_url).await?;
 
     let saved = network.database.write(move |tx| {
         store::lock(tx)?;
@@ -91,17 +91,6 @@ pub(super) async fn register(
         answer["owner_secret"] = new_secret.expose().into();
     }
     Ok(Json(answer))
-}
-
-async fn check_endpoint(network: &Network, url: &str) -> ApiResult<()> {
-    let is_sound = url::Url::parse(url).is_ok_and(|url| {
-        (url.scheme() == "https" || network.dev && url.scheme() == "http")
-            && url.username().is_empty()
-            && url.password().is_none()
-    });
-    is_sound.then_some(()).ok_or_else(|| {
-        ApiError::invalid("invalid_endpoint_url", "endpoint_url: use https, without credentials.")
-    })
 }
 
 impl Request {

@@ -16,6 +16,7 @@ const MAX_PAGE: usize = 500;
 
 /// A provider without its secrets.
 pub fn public_view(network: &Network, provider: &Provider) -> Value {
+    let standing = network.routing.standing(provider.registration);
     json!({
         "provider_id": provider.provider_id,
         "registration": provider.registration,
@@ -35,6 +36,8 @@ pub fn public_view(network: &Network, provider: &Provider) -> Value {
         "has_auth_token": provider.sealed_auth_token.is_some(),
         "ens_name": provider.ens_name,
         "name_binding": provider.name_binding,
+        "health": standing.health,
+        "reputation": standing.reputation,
         "last_self_test": provider.last_self_test,
         "created_at": provider.created_at,
         "updated_at": provider.updated_at,

@@ -4,7 +4,7 @@
 mod endpoint;
 mod node;
 
-use std::time::Duration;
+use std::{io, net::IpAddr, sync::Arc, time::Duration};
 
 use serde_json::Value;
 use stellar_agent_chain::{Keypair, Rpc};
@@ -28,6 +28,12 @@ const LEDGER: Duration = Duration::from_millis(100);
 
 pub fn usd(amount: &str) -> Amount {
     Amount::parse_usdc(amount).unwrap()
+}
+
+/// Keeps the names that tests register away from the real DNS.
+fn only_localhost(host: &str) -> io::Result<Vec<IpAddr>> {
+    let found = (host == "localhost").then(|| vec![[127, 0, 0, 1].into()]);
+    found.ok_or(io::ErrorKind::NotFound.into())
 }
 
 pub struct World {
@@ -76,7 +82,7 @@ impl World {
             registration_token: Some(REGISTRATION_TOKEN.into()),
             source: None,
             dev: true,
-            provider_client: None,
+            resolver: Some(Arc::new(only_localhost)),
         }
     }
 

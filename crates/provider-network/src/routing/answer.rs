@@ -1,0 +1,163 @@
+//! What a provider's answer means: delivered, safe to send again, or neither.
+
+use std::{collections::HashMap, time::Duration};
+
+use serde_json::value::RawValue;
+use stellar_agent_protocol::{Digest, Timestamp, json};
+use stellar_agent_transport::{
+    Bytes, HttpError,
+    http::{HeaderMap, Response, StatusCode, header::RETRY_AFTER},
+};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// A provider's output, byte for byte.
+#[derive(Debug)]
+pub(super) struct Output {
+    pub text: Bytes,
+    pub sha256: Digest,
+    pub status: StatusCode,
+}
+
+/// Why one request brought no output. The words hold nothing that the provider wrote.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Miss {
+    #[error("answered {status}")]
+    Declined { status: StatusCode, retry_after: Duration },
+    #[error("could not be reached")]
+    Unreachable,
+    #[error("is not at a public address")]
+    Blocked,
+    #[error("could not be called, through a fault of the network's own")]
+    LocalFault,
+    #[error("answered {0}")]
+    Failed(StatusCode),
+    #[error("answered {0} without JSON that has result.output, output_payload or output")]
+    NoOutput(StatusCode),
+    #[error("did not answer in time")]
+    TimedOut,
+    #[error("answered with more than the size limit")]
+    TooLarge,
+    #[error("broke off the connection")]
+    BrokeOff,
+}
+
+impl Miss {
+    /// Whether the provider did not process the job, so that it may be sent again or elsewhere.
+    pub fn is_safe(self) -> bool {
+        matches!(self, Self::Declined { .. } | Self::Unreachable | Self::Blocked | Self::LocalFault)
+    }
+
+    /// The least wait before the same provider is worth another try, if it ever is.
+    pub fn retry_after(self) -> Option<Duration> {
+        match self {
+            Self::Declined { retry_after, .. } => Some(retry_after),
+            Self::Unreachable | Self::LocalFault => Some(Duration::ZERO),
+            _ => None,
+        }
+    }
+
+    pub fn status(self) -> Option<StatusCode> {
+        match self {
+            Self::Declined { status, .. } | Self::Failed(status) | Self::NoOutput(status) => {
+                Some(status)
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn of(error: &HttpError) -> Self {
+        match error {
+            _ if error.is_blocked() => Self::Blocked,
+            _ if error.is_local_fault() => Self::LocalFault,
+            _ if error.never_sent() => Self::Unreachable,
+            _ if error.is_timeout() => Self::TimedOut,
+            _ if error.is_too_large() => Self::TooLarge,
+            _ => Self::BrokeOff,
+        }
+    }
+}
+
+pub(super) fn read(answer: &Response<Bytes>) -> Result<Output, Miss> {
+    let status = answer.status();
+    match status.as_u16() {
+        200..=299 => {
+            let (text, sha256) = output(answer.body()).ok_or(Miss::NoOutput(status))?;
+            Ok(Output { text, sha256, status })
+        }
+        408 | 429 | 503 => {
+            let retry_after = retry_after(answer.headers(), Timestamp::now()).unwrap_or_default();
+            Err(Miss::Declined { status, retry_after })
+        }
+        _ => Err(Miss::Failed(status)),
+    }
+}
+
+pub(super) fn canonical_sha256(text: &[u8]) -> Option<Digest> {
+    json::canonical_hash(&json::parse(text).ok()?).ok()
+}
+
+fn output(body: &Bytes) -> Option<(Bytes, Digest)> {
+    fn members(text: &[u8]) -> Option<HashMap<String, &RawValue>> {
+        serde_json::from_slice(text).ok()
+    }
+    let top = members(body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(body))?;
+    let result = top.get("result").and_then(|result| members(result.get().as_bytes()));
+    let nested = result.as_ref().and_then(|result| result.get("output"));
+    let places = [nested, top.get("output_payload"), top.get("output")];
+    let text = places.into_iter().flatten().map(|raw| raw.get()).find(|text| *text != "null")?;
+    let text = body.slice_ref(text.as_bytes());
+    canonical_sha256(&text).map(|sha256| (text, sha256))
+}
+
+/// RFC 9110 allows a number of seconds or a date.
+fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    value.parse().ok().map(Duration::from_secs).or_else(|| {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
+        now.duration_until(date).try_into().ok()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn output_of(body: &'static str) -> Option<Bytes> {
+        output(&Bytes::from(body)).map(|(text, _)| text)
+    }
+
+    #[test]
+    fn the_output_is_the_first_that_is_not_null() {
+        for (body, expected) in [
+            (r#"{"output":3,"output_payload":2,"result":{"output":1}}"#, "1"),
+            (r#"{"output":3,"output_payload":2,"result":{"output":null}}"#, "2"),
+            (r#"{"output": false ,"result":"done"}"#, "false"),
+            ("\u{feff}{\"output\":\"\"}\r\n", r#""""#),
+            (r#"{"output":12345678901234567890123}"#, "12345678901234567890123"),
+        ] {
+            assert_eq!(output_of(body).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn anything_else_is_no_delivery() {
+        let twice = r#"{"output":{"a":1,"a":2}}"#;
+        for body in ["", "OK", "{}", "[1,2,3]", r#"{"output":null}"#, r#"{"result":[1]}"#, twice] {
+            assert_eq!(output_of(body), None, "{body}");
+        }
+    }
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = "2027-01-02T08:00:00Z".parse().unwrap();
+        let wait = |value: &str| {
+            let headers = HeaderMap::from_iter([(RETRY_AFTER, value.parse().unwrap())]);
+            retry_after(&headers, now).map(|wait| wait.as_secs())
+        };
+        assert_eq!(wait("7"), Some(7));
+        assert_eq!(wait("Sat, 02 Jan 2027 08:00:09 GMT"), Some(9));
+        assert_eq!(wait("Sat, 02 Jan 2027 07:00:00 GMT"), None);
+        assert_eq!(wait("-1"), None);
+    }
+}
