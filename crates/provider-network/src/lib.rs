@@ -15,6 +15,7 @@ mod options;
 pub mod providers;
 pub mod routing;
 pub mod secrets;
+pub mod shop;
 pub mod usd;
 
 pub use crate::{

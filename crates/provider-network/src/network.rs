@@ -17,6 +17,7 @@ use crate::{
     providers::{self, Admission},
     routing::{self, EndpointPolicy},
     secrets::{Secret, Secrets},
+    shop::{self, Shop},
 };
 
 /// The shortest `NETWORK_SECRET`: it is hashed once, so it must not be guessable.
@@ -72,6 +73,8 @@ pub struct Parts {
     pub source: Option<Arc<Source>>,
     /// Sends calls to providers, and knows their health.
     pub routing: routing::Router,
+    /// What is on sale.
+    pub shop: Shop,
     pub(crate) endpoints: EndpointPolicy,
     pub(crate) operator_token: Option<Digest>,
     pub(crate) admission: Admission,
@@ -94,6 +97,7 @@ impl Network {
         let public_url = options.public_url.trim_end_matches('/').to_owned();
         let secrets = Secrets::new(&options.secret);
         let admission = Admission::new(&config.registration, options.registration_token.as_ref())?;
+        let shop = Shop::new(&config, &public_url).await?;
         let urls = options.rpc_url.split(',').map(str::trim);
         let rpc = Rpc::connect_all(urls, config.network).await?;
         let endpoints = EndpointPolicy::new(dev, options.resolver);
@@ -127,6 +131,7 @@ impl Network {
             secrets,
             source: options.source.map(Arc::new),
             routing,
+            shop,
             endpoints,
             operator_token: options.operator_token.as_ref().map(Secret::hash),
             admission,
@@ -134,6 +139,7 @@ impl Network {
             tasks: TaskTracker::new(),
         }));
         credits::publish(&network).await?;
+        shop::open(&network).await?;
         network.spawn(network.directory.clone().follow_forever());
         network.spawn(network.routing.clone().sync_forever());
         network.spawn(Admission::forget_idle_callers_forever(network.clone()));
@@ -149,6 +155,7 @@ impl Network {
             .merge(credits::routes(self))
             .merge(ledger::routes(self))
             .merge(routing::routes(self))
+            .merge(shop::routes(self))
             .merge(health_router_with(health))
             .fallback(api::unknown_path)
     }
@@ -181,6 +188,7 @@ impl Network {
     /// Makes a stored change to a provider take effect here before its request is answered.
     pub(crate) async fn providers_changed(&self) {
         self.directory.refresh_or_warn().await;
+        shop::restock_or_warn(self).await;
     }
 }
 

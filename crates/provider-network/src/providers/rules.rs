@@ -111,6 +111,9 @@ fn check_offer(offer: &Offer) -> Result<(), String> {
     }
     for (key, schema) in [("input", &offer.input_schema), ("output", &offer.output_schema)] {
         let Some(schema) = schema else { continue };
+        if schema["type"] != "object" {
+            return Err(format!(r#"{key}_schema: give it "type": "object" at its root"#));
+        }
         Schema::compile(schema).map_err(|error| format!("{key}_schema: {error}"))?;
     }
     Ok(())

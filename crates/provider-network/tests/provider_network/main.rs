@@ -4,4 +4,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod registration;
+mod shop;
 pub mod world;
