@@ -7,6 +7,7 @@ pub mod api;
 #[cfg(feature = "cli")]
 pub mod cli;
 pub mod config;
+mod contract;
 pub mod credits;
 pub mod directory;
 pub mod ledger;

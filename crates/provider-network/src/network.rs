@@ -13,7 +13,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     Config, Directory, Options, api,
     config::ConfigError,
-    credits, ledger,
+    contract, credits, ledger,
     providers::{self, Admission},
     routing::{self, EndpointPolicy},
     secrets::{Secret, Secrets},
@@ -152,6 +152,7 @@ impl Network {
         let health = move || std::future::ready(engine.health().map_err(str::to_owned));
         Router::new()
             .merge(providers::routes(self))
+            .merge(contract::routes(self))
             .merge(credits::routes(self))
             .merge(ledger::routes(self))
             .merge(routing::routes(self))

@@ -33,6 +33,7 @@ pub(super) async fn set_status(
     }
     let seen = present(&network, &id).await?;
     if status == Status::Active {
+        check_share(&network, &seen)?;
         check_payee(&network, &seen).await?;
     }
     let vetted = terms_version.unwrap_or(seen.terms_version);
@@ -101,6 +102,15 @@ async fn change(
     let provider = update.await??;
     network.providers_changed().await;
     Ok(provider)
+}
+
+/// The cap may have been lowered since the provider registered.
+fn check_share(network: &Network, provider: &Provider) -> ApiResult<()> {
+    let cap = network.config.registration.max_revenue_share_bps;
+    (provider.revenue_share_bps <= cap).then_some(()).ok_or_else(|| {
+        let message = format!("The provider must lower its revenue_share_bps to {cap} or less.");
+        ApiError::conflict("revenue_share_above_cap", message)
+    })
 }
 
 async fn check_payee(network: &Network, provider: &Provider) -> ApiResult<()> {

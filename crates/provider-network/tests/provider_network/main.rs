@@ -3,6 +3,10 @@
 //! With `TEST_DATABASE_URL` set, it runs on PostgreSQL.
 #![allow(clippy::unwrap_used)]
 
+mod access;
+mod activation;
 mod registration;
+mod serve;
 mod shop;
+mod terms;
 pub mod world;
