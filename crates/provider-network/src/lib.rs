@@ -4,6 +4,7 @@
 //! it with failover, and pays it its share in USDC on Stellar.
 
 pub mod api;
+pub mod audit;
 #[cfg(feature = "cli")]
 pub mod cli;
 pub mod config;
@@ -13,6 +14,7 @@ pub mod directory;
 pub mod ledger;
 mod network;
 mod options;
+pub mod payouts;
 pub mod providers;
 pub mod routing;
 pub mod secrets;

@@ -13,7 +13,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     Config, Directory, Options, api,
     config::ConfigError,
-    contract, credits, ledger,
+    contract, credits, ledger, payouts,
     providers::{self, Admission},
     routing::{self, EndpointPolicy},
     secrets::{Secret, Secrets},
@@ -105,6 +105,7 @@ impl Network {
         // The engine may finish recovered jobs at once, so every table comes first.
         let tables = Database::open(&options.database, &providers::MIGRATIONS).await?;
         tables.migrate(&ledger::MIGRATIONS).await?;
+        tables.migrate(&payouts::MIGRATIONS).await?;
         providers::store::check_key(&tables, &secrets).await?;
 
         let settings = options.settings.rpc_url(options.rpc_url).database(options.database);
@@ -143,6 +144,7 @@ impl Network {
         network.spawn(network.directory.clone().follow_forever());
         network.spawn(network.routing.clone().sync_forever());
         network.spawn(Admission::forget_idle_callers_forever(network.clone()));
+        network.spawn(payouts::run_forever(network.clone()));
         Ok(network)
     }
 
@@ -155,6 +157,7 @@ impl Network {
             .merge(contract::routes(self))
             .merge(credits::routes(self))
             .merge(ledger::routes(self))
+            .merge(payouts::routes(self))
             .merge(routing::routes(self))
             .merge(shop::routes(self))
             .merge(health_router_with(health))

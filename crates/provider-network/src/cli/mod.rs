@@ -1,7 +1,10 @@
 //! The `provider-network` command.
 
+mod audit;
 mod serve;
 pub mod site;
+mod stored;
+mod sweep;
 
 use clap::{Parser, Subcommand};
 use stellar_agent_transport::cli::CompletionsArgs;
@@ -24,6 +27,8 @@ pub struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Serve(Box<serve::Serve>),
+    Sweep(sweep::Sweep),
+    Audit(audit::Audit),
     Completions(CompletionsArgs),
 }
 
@@ -33,6 +38,8 @@ impl Arguments {
         let Self { json, command } = self;
         match command {
             Command::Serve(serve) => serve.run(json).await,
+            Command::Sweep(sweep) => sweep.run(json).await,
+            Command::Audit(audit) => audit.run(json).await,
             Command::Completions(completions) => Ok(completions.print::<Self>()?),
         }
     }

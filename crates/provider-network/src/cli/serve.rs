@@ -110,7 +110,7 @@ impl Serve {
     }
 }
 
-async fn open_source(name: &str) -> anyhow::Result<Source> {
+pub(super) async fn open_source(name: &str) -> anyhow::Result<Source> {
     Source::open(name).await.map_err(|error| match error.is_usage() {
         true => UsageError::new(error).into(),
         false => error.into(),

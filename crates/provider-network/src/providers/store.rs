@@ -30,6 +30,16 @@ pub fn by_registration(tx: &Transaction<'_>, number: Registration) -> Result<Opt
     tx.one(select!("WHERE seq = ?1"), params![number], read)
 }
 
+/// The registration `number` if it was made under the id; without a number, the id's latest.
+pub fn find(
+    tx: &Transaction<'_>,
+    provider_id: &str,
+    number: Option<Registration>,
+) -> Result<Option<Provider>> {
+    let Some(number) = number else { return by_id(tx, provider_id) };
+    Ok(by_registration(tx, number)?.filter(|provider| provider.provider_id == provider_id))
+}
+
 /// Up to `limit` records that were written after `change`, in that order.
 pub fn changed_since(tx: &Transaction<'_>, change: i64, limit: u32) -> Result<Vec<Provider>> {
     let sql = select!("WHERE change_number > ?1 ORDER BY change_number LIMIT ?2");

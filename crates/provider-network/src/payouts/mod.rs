@@ -1,0 +1,71 @@
+//! Pays providers what they have earned, once.
+//!
+//! A payout holds its amount in the ledger until it ends. One that we sign is stored with its
+//! transaction before any node sees it, and only the chain ends it. One that the operator pays by
+//! hand ends when the chain shows that payment, or when it is cancelled.
+
+mod due;
+mod error;
+mod manual;
+mod preview;
+mod record;
+mod routes;
+mod schedule;
+mod send;
+mod transfer;
+
+use stellar_agent_chain::{LedgerClock, Rpc, RpcError};
+use stellar_agent_database::{Database, DatabaseError, Migrations};
+use stellar_agent_protocol::{Address, Amount};
+
+pub use self::{
+    due::{Request, Skipped, addresses},
+    error::PayoutError,
+    preview::{Payable, Preview, SignerState},
+    record::{Payout, PayoutStatus, Proof, history, page, recent},
+    schedule::Schedule,
+    send::Sweep,
+    transfer::accounts,
+};
+pub(crate) use self::{routes::routes, schedule::run_forever};
+use crate::{Network, ledger::UNITS_PER_CENT};
+
+/// The tables of payouts and their transactions.
+pub const MIGRATIONS: Migrations = Migrations {
+    component: "network_payouts",
+    sqlite: &[include_str!("../../migrations/sqlite/payouts_1.sql")],
+    postgres: &[include_str!("../../migrations/postgres/payouts_1.sql")],
+};
+
+/// Makes and ends a network's payouts. Any number may work on one database, in any process.
+#[derive(Clone, Debug)]
+pub struct Payouts {
+    database: Database,
+    clock: LedgerClock,
+    pay_to: Address,
+}
+
+impl Payouts {
+    /// It follows the chain for as long as it is kept.
+    pub async fn new(database: Database, rpc: Rpc, pay_to: Address) -> Result<Self, RpcError> {
+        Ok(Self { database, clock: LedgerClock::start(rpc).await?, pay_to })
+    }
+
+    /// Those of a running network.
+    pub async fn of(network: &Network) -> Result<Self, RpcError> {
+        Self::new(network.database.clone(), network.rpc.clone(), network.pay_to).await
+    }
+}
+
+/// That many cents.
+pub fn from_minor(cents: u64) -> Amount {
+    Amount::from_units(cents.saturating_mul(UNITS_PER_CENT.unsigned_abs()))
+}
+
+fn minor(amount: Amount) -> i64 {
+    (amount.units() / i128::from(UNITS_PER_CENT)).try_into().unwrap_or(i64::MAX)
+}
+
+fn corrupt(what: &str) -> DatabaseError {
+    DatabaseError::Corrupt(format!("a payout's {what}"))
+}
