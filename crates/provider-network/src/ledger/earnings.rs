@@ -12,6 +12,7 @@ use super::{
 use crate::{
     Network,
     api::{ApiError, ApiResult, OwnerOrOperator, Params},
+    payouts,
     providers::forbid_caching,
 };
 
@@ -31,13 +32,15 @@ pub(crate) fn routes(network: &Network) -> Router {
 struct Page {
     /// The `next_before` of the page before.
     before: i64,
+    /// The `next_payouts_before` of the page before.
+    payouts_before: i64,
     limit: u32,
     days: u32,
 }
 
 impl Default for Page {
     fn default() -> Self {
-        Self { before: i64::MAX, limit: 100, days: 30 }
+        Self { before: i64::MAX, payouts_before: i64::MAX, limit: 100, days: 30 }
     }
 }
 
@@ -61,12 +64,20 @@ async fn earnings(
     let (balance, days, mut sales) = books.await?;
     let next_before = (sales.len() > limit).then(|| sales[limit - 1].seq);
     sales.truncate(limit);
+    let history = network
+        .database
+        .read(move |tx| payouts::history(tx, registration, page.payouts_before, page.limit + 1));
+    let mut payouts = history.await?;
+    let next_payouts_before = (payouts.len() > limit).then(|| payouts[limit - 1].id);
+    payouts.truncate(limit);
     Ok(Json(json!({
         "ok": true,
         "provider_id": provider.provider_id,
         "payout_state": payout_state(balance),
         "settlements": sales.iter().filter_map(settlement).collect::<Vec<_>>(),
         "next_before": next_before,
+        "payouts": payouts,
+        "next_payouts_before": next_payouts_before,
         "days": days.iter().map(day).collect::<Vec<_>>(),
     })))
 }
