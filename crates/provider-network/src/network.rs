@@ -13,8 +13,11 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     Config, Directory, Options, api,
     config::ConfigError,
-    contract, credits, ledger, payouts,
+    contract, credits,
+    ens::{self, NameChecker},
+    ledger, payouts,
     providers::{self, Admission},
+    receipts::{self, Notary},
     routing::{self, EndpointPolicy},
     secrets::{Secret, Secrets},
     shop::{self, Shop},
@@ -78,6 +81,8 @@ pub struct Parts {
     pub(crate) endpoints: EndpointPolicy,
     pub(crate) operator_token: Option<Digest>,
     pub(crate) admission: Admission,
+    pub(crate) notary: Notary,
+    pub(crate) names: NameChecker,
     stopped: CancellationToken,
     tasks: TaskTracker,
 }
@@ -98,6 +103,7 @@ impl Network {
         let secrets = Secrets::new(&options.secret);
         let admission = Admission::new(&config.registration, options.registration_token.as_ref())?;
         let shop = Shop::new(&config, &public_url).await?;
+        let names = NameChecker::new(&config.ens)?;
         let urls = options.rpc_url.split(',').map(str::trim);
         let rpc = Rpc::connect_all(urls, config.network).await?;
         let endpoints = EndpointPolicy::new(dev, options.resolver);
@@ -107,8 +113,11 @@ impl Network {
         tables.migrate(&ledger::MIGRATIONS).await?;
         tables.migrate(&payouts::MIGRATIONS).await?;
         providers::store::check_key(&tables, &secrets).await?;
+        tables.migrate(&ens::MIGRATIONS).await?;
+        let notary = Notary::open(&tables, &secrets, &public_url, config.network).await?;
 
         let settings = options.settings.rpc_url(options.rpc_url).database(options.database);
+        let settings = settings.receipt_signer(notary.clone());
         let engine = Engine::start(settings.bookkeeper(ledger::Keeper)).await?;
         let database = engine.database().clone();
         let directory = Directory::load(database.clone(), secrets.clone()).await?;
@@ -136,6 +145,8 @@ impl Network {
             endpoints,
             operator_token: options.operator_token.as_ref().map(Secret::hash),
             admission,
+            notary,
+            names,
             stopped: CancellationToken::new(),
             tasks: TaskTracker::new(),
         }));
@@ -143,6 +154,8 @@ impl Network {
         shop::open(&network).await?;
         network.spawn(network.directory.clone().follow_forever());
         network.spawn(network.routing.clone().sync_forever());
+        network.spawn(network.notary.clone().follow_forever(network.database.clone()));
+        network.spawn(ens::recheck_forever(network.clone()));
         network.spawn(Admission::forget_idle_callers_forever(network.clone()));
         network.spawn(payouts::run_forever(network.clone()));
         Ok(network)
@@ -158,6 +171,8 @@ impl Network {
             .merge(credits::routes(self))
             .merge(ledger::routes(self))
             .merge(payouts::routes(self))
+            .merge(receipts::routes(self))
+            .merge(ens::routes(self))
             .merge(routing::routes(self))
             .merge(shop::routes(self))
             .merge(health_router_with(health))

@@ -1,6 +1,7 @@
 //! The `provider-network` command.
 
 mod audit;
+mod receipt;
 mod serve;
 pub mod site;
 mod stored;
@@ -29,6 +30,8 @@ enum Command {
     Serve(Box<serve::Serve>),
     Sweep(sweep::Sweep),
     Audit(audit::Audit),
+    #[command(subcommand)]
+    Receipt(receipt::ReceiptCommand),
     Completions(CompletionsArgs),
 }
 
@@ -40,6 +43,7 @@ impl Arguments {
             Command::Serve(serve) => serve.run(json).await,
             Command::Sweep(sweep) => sweep.run(json).await,
             Command::Audit(audit) => audit.run(json).await,
+            Command::Receipt(receipt) => receipt.run(json),
             Command::Completions(completions) => Ok(completions.print::<Self>()?),
         }
     }

@@ -19,7 +19,7 @@ use axum::{
 
 pub(crate) use self::admission::Admission;
 pub use self::{
-    record::{NameBinding, Offer, Provider, Registration, SelfTest, Status},
+    record::{Offer, Provider, Registration, SelfTest, Status},
     store::MIGRATIONS,
     view::public_view,
 };

@@ -4,6 +4,7 @@ use stellar_agent_chain::Receiver;
 use stellar_agent_protocol::{Amount, Digest, Timestamp};
 
 use crate::{
+    ens::NameBinding,
     secrets::{Secret, Secrets},
     usd,
 };
@@ -117,19 +118,6 @@ pub struct Offer {
     /// The JSON Schema of its output.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
-}
-
-/// What an ENS name said of a provider.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct NameBinding {
-    /// The name.
-    pub name: String,
-    /// `true`, `false` or `inconclusive`.
-    pub verdict: String,
-    /// Why, such as `payee-bound` or `origin-not-listed`.
-    pub reason: String,
-    /// When it was checked.
-    pub checked_at: Timestamp,
 }
 
 /// How an endpoint answered a synthetic job.

@@ -17,6 +17,7 @@ use super::{
 use crate::{
     Config, Network,
     api::{ApiError, ApiResult, JsonBody, Owner},
+    ens,
     secrets::{Secret, Secrets, random},
 };
 
@@ -75,6 +76,7 @@ pub(super) async fn register(
     });
     let provider = saved.await??;
     network.providers_changed().await;
+    let provider = ens::with_verdict(&network, provider).await;
     tracing::info!(
         provider = provider.provider_id,
         status = provider.status.as_str(),

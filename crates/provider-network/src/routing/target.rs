@@ -9,6 +9,7 @@ use super::{Capability, ProviderName};
 use crate::{
     StartError,
     config::{PinnedTarget, RoutingConfig},
+    ens::Reason,
     providers::{Provider, Registration},
 };
 
@@ -28,7 +29,7 @@ pub(super) struct Target {
 
 impl Target {
     pub fn registered(provider: &Provider, config: &RoutingConfig) -> Self {
-        let bound = provider.name_binding.as_ref().filter(|it| it.reason == "payee-bound");
+        let bound = provider.name_binding.as_ref().filter(|it| it.reason == Reason::PayeeBound);
         Self {
             registration: Some(provider.registration),
             id: provider.provider_id.clone(),
