@@ -9,4 +9,5 @@ mod registration;
 mod serve;
 mod shop;
 mod terms;
+mod trust;
 pub mod world;
