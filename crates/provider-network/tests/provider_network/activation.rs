@@ -1,7 +1,7 @@
 //! The operator's decisions, and how they reach every replica.
 
 use serde_json::json;
-use stellar_agent_chain::{Keypair, xdr};
+use stellar_agent_chain::{Keypair, registry::Registry, xdr};
 use stellar_agent_protocol::Address;
 
 use crate::world::{Endpoint, World};
@@ -29,9 +29,14 @@ async fn activation_needs_a_payee_that_can_receive() {
 
     let ed25519 = world.payee().await.0.into();
     let muxed = xdr::MuxedAccount::MuxedEd25519(xdr::MuxedAccountMed25519 { id: 7, ed25519 });
-    node.update(&acme, json!({ "payout_address": muxed.to_string() })).await.ok();
-    let active = node.set_status("acme", "active").await.ok();
-    assert_eq!(active["provider"]["payout_address"], muxed.to_string());
+    let contract = Registry::Identity.id(world.devnet.network());
+    for payee in [muxed.to_string(), contract.to_string()] {
+        node.update(&acme, json!({ "payout_address": payee })).await.ok();
+        assert_eq!(
+            node.set_status("acme", "active").await.ok()["provider"]["payout_address"],
+            payee
+        );
+    }
 }
 
 #[tokio::test]
