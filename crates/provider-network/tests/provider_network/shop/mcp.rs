@@ -86,6 +86,8 @@ async fn an_mcp_client_pays_once_for_a_tool_and_gets_the_providers_output() {
     for _ in 0..2 {
         let result = ask(&node.url, "tools/call", call.clone()).await;
         assert_eq!(result["structuredContent"], json!({ "celsius": 4 }), "{result}");
+        let receipt = &result["_meta"]["stellar-agent-services/delivery-receipt"];
+        assert!(receipt.to_string().contains(r#""acme""#), "{result}");
     }
     assert_eq!(endpoint.seen().len(), 1);
     assert_eq!(world.devnet.usdc_balance(world.pay_to), usd("0.01"));

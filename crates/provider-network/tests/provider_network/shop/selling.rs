@@ -1,8 +1,9 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use http::Request;
 use serde_json::{Value, json};
 use stellar_agent_protocol::x402::{PaymentRequired, decode_header};
+use tokio::sync::Semaphore;
 
 use super::{entry, offer_at, offers, text};
 use crate::world::{Answer, Endpoint, Node, Reply, World, send, usd};
@@ -149,4 +150,23 @@ async fn a_catalog_entry_that_cannot_be_sold_stops_the_start_and_is_named() {
     let started = Node::start(&world, |options| options.config.catalog = vec![long]).await;
     let error = started.err().unwrap().to_string();
     assert!(error.contains("catalog[0]") && error.contains("title"), "{error}");
+}
+
+#[tokio::test]
+async fn a_call_that_was_sold_is_delivered_after_its_offer_is_withdrawn() {
+    let (world, endpoint) = (World::new().await, Endpoint::start().await);
+    let node = world.start().await;
+    let member = world.enrol(&node, endpoint.offering("acme", "echo", "0.01")).await;
+    let (row, gate) = (offers(&node).await.remove(0), Arc::new(Semaphore::new(0)));
+    endpoint.always(Reply::Gated(gate.clone()));
+
+    let withdraw = async {
+        endpoint.wait_for_calls(1).await;
+        node.update(&member, json!({ "offers": [] })).await.ok();
+        assert_eq!(unpaid(&row, json!({})).await.status, 404);
+        gate.add_permits(1);
+    };
+    let (output, ()) = tokio::join!(buy(&world, &row, json!({ "n": 1 })), withdraw);
+    assert_eq!(output, Some(json!({ "n": 1 })));
+    assert_eq!(world.devnet.usdc_balance(world.pay_to), usd("0.01"));
 }
