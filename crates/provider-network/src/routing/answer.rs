@@ -11,7 +11,7 @@ use stellar_agent_transport::{
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// A provider's output, byte for byte.
+/// A provider's output, with its numbers and strings as it wrote them.
 #[derive(Debug)]
 pub(super) struct Output {
     pub text: Bytes,
@@ -106,7 +106,11 @@ fn output(body: &Bytes) -> Option<(Bytes, Digest)> {
     let nested = result.as_ref().and_then(|result| result.get("output"));
     let places = [nested, top.get("output_payload"), top.get("output")];
     let text = places.into_iter().flatten().map(|raw| raw.get()).find(|text| *text != "null")?;
-    let text = body.slice_ref(text.as_bytes());
+    // The standard allows a job no output but an object, and the contract allows a provider any.
+    let text = match text.starts_with('{') {
+        true => body.slice_ref(text.as_bytes()),
+        false => format!(r#"{{"output":{text}}}"#).into(),
+    };
     canonical_sha256(&text).map(|sha256| (text, sha256))
 }
 
@@ -136,8 +140,9 @@ mod tests {
             ("\u{feff}{\"output\":\"\"}\r\n", r#""""#),
             (r#"{"output":12345678901234567890123}"#, "12345678901234567890123"),
         ] {
-            assert_eq!(output_of(body).unwrap(), expected);
+            assert_eq!(output_of(body).unwrap(), format!(r#"{{"output":{expected}}}"#));
         }
+        assert_eq!(output_of(r#"{"output": {"b":1, "a":2.50}}"#).unwrap(), r#"{"b":1, "a":2.50}"#);
     }
 
     #[test]

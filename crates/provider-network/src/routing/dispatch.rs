@@ -13,7 +13,7 @@ use stellar_agent_transport::{
 use tokio::time::Instant;
 
 use super::{
-    Router,
+    Call, Router,
     answer::{self, Miss, Output},
     history::History,
     off_thread_if_large,
@@ -45,6 +45,7 @@ pub(super) enum Undelivered {
 
 pub(super) struct Dispatch<'a> {
     router: &'a Router,
+    call: Call<'a>,
     request: Bytes,
     deadline: Instant,
     tried: usize,
@@ -64,9 +65,9 @@ struct Waiting {
 type Step = Result<Option<(Target, Output)>, Undelivered>;
 
 impl<'a> Dispatch<'a> {
-    pub fn new(router: &'a Router, request: Bytes, budget: Duration) -> Self {
+    pub fn new(router: &'a Router, call: Call<'a>, request: Bytes, budget: Duration) -> Self {
         let deadline = Instant::now() + budget;
-        Self { router, request, deadline, tried: 0, last_miss: None, waiting: Vec::new() }
+        Self { router, call, request, deadline, tried: 0, last_miss: None, waiting: Vec::new() }
     }
 
     fn has_room(&self) -> bool {
@@ -117,7 +118,7 @@ impl<'a> Dispatch<'a> {
         let timeout = target.timeout.min(time_left);
         let miss = match self.router.post(&target, self.request.clone(), timeout).await {
             Ok(output) => {
-                self.record(&target, History::success(now_ms()));
+                self.record_answer(&target, &output).await;
                 return Ok(Some((target, output)));
             }
             Err(miss) => miss,
@@ -137,6 +138,19 @@ impl<'a> Dispatch<'a> {
             None => {}
         }
         if miss.is_safe() { Ok(None) } else { Err(Undelivered::Ambiguous(miss)) }
+    }
+
+    async fn record_answer(&self, target: &Target, output: &Output) {
+        let Call { output_check, offered_by, .. } = self.call;
+        match output_check {
+            Some(check) if check.refuses(&output.text).await => {
+                // A stand-in never agreed to the schema of a rival's offer.
+                if offered_by.is_none() || offered_by == target.registration {
+                    self.record(target, History::failure(now_ms()));
+                }
+            }
+            _ => self.record(target, History::success(now_ms())),
+        }
     }
 
     fn record(&self, target: &Target, call: History) {

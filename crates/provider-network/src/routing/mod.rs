@@ -7,6 +7,7 @@ mod delivery;
 mod dispatch;
 mod endpoint;
 mod history;
+mod output_check;
 mod request;
 mod self_test;
 mod standings;
@@ -34,6 +35,7 @@ pub use self::{
     delivery::{Delivery, ProviderName},
     dispatch::{MAX_ANSWER_BYTES, RETRIES},
     history::{Health, HealthState, Reputation, Standing},
+    output_check::OutputCheck,
 };
 pub(crate) use self::{endpoint::EndpointPolicy, self_test::routes};
 use crate::{Config, Directory, StartError, providers::Registration};
@@ -58,6 +60,8 @@ pub struct Call<'a> {
     pub price: Amount,
     /// The provider whose offer was bought; `None` for a catalog entry.
     pub offered_by: Option<Registration>,
+    /// The service's output schema, if it has one.
+    pub output_check: Option<&'a OutputCheck>,
 }
 
 /// Routes calls. Clones share it.
@@ -136,7 +140,7 @@ impl Router {
         let routing = &self.0.config.routing;
         let of_use = Timestamp::now().duration_until(job.deadline()).try_into().unwrap_or_default();
         let budget = Duration::from_millis(routing.execution_budget_ms).min(of_use);
-        let mut dispatch = Dispatch::new(self, request, budget);
+        let mut dispatch = Dispatch::new(self, call, request, budget);
         if let Some(offerer) = self.offerer(capability, offered_by)
             && let Some(delivered) =
                 dispatch.offer_to(Target::registered(&offerer, routing)).await?

@@ -10,15 +10,21 @@ use stellar_agent_provider_kit::{Handler, Job, ServiceError};
 use super::Item;
 use crate::{
     providers::Registration,
-    routing::{Call, Router},
+    routing::{Call, OutputCheck, Router},
 };
 
 pub(super) struct Routed {
-    pub router: Router,
-    pub item: Arc<Item>,
+    router: Router,
+    item: Arc<Item>,
+    output_check: Option<OutputCheck>,
 }
 
 impl Routed {
+    pub fn new(router: Router, item: Arc<Item>) -> Self {
+        let output_check = item.output_schema.clone().map(OutputCheck::new);
+        Self { router, item, output_check }
+    }
+
     fn offered_by(&self) -> Option<Registration> {
         self.item.seller.as_ref().map(|seller| seller.registration)
     }
@@ -48,6 +54,7 @@ impl Handler for Routed {
                 // After a restart, a queued job may meet a dearer item than it paid for.
                 price: job.price().min(*price),
                 offered_by: self.offered_by(),
+                output_check: self.output_check.as_ref(),
             };
             self.router.call(call).await
         })

@@ -51,7 +51,7 @@ pub struct Item {
     /// What credits pay: its own price, rounded up to whole credits.
     pub credit_price: Amount,
     input_schema: Option<Value>,
-    output_schema: Option<Value>,
+    pub(super) output_schema: Option<Value>,
 }
 
 /// The provider that made an offer.

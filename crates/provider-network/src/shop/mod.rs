@@ -164,7 +164,7 @@ fn is_outage(error: &PublishError) -> bool {
 }
 
 async fn publish(network: &Network, item: &Arc<Item>) -> Result<(), PublishError> {
-    let handler = Arc::new(Routed { router: network.routing.clone(), item: item.clone() });
+    let handler = Arc::new(Routed::new(network.routing.clone(), item.clone()));
     let listing = item.listing(&network.config, &network.public_url, network.pay_to, handler);
     let published = network.engine.publish(listing).await?;
     network.shop.tools.publish(item, published.manifest());

@@ -6,6 +6,7 @@
 mod access;
 mod activation;
 mod registration;
+mod routing;
 mod serve;
 mod shop;
 mod terms;
