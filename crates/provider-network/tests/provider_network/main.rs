@@ -5,6 +5,7 @@
 
 mod access;
 mod activation;
+mod payouts;
 mod registration;
 mod routing;
 mod serve;
