@@ -14,12 +14,12 @@ use crate::world::{Endpoint, Node, OPERATOR_TOKEN, World};
 
 const NOW: u64 = 1_800_000_000;
 const NAME_WRAPPER: &str = "d4416b13d2b3a9abae7acd5d6c2bbdbe25686401";
-const OWNER: &str = "02571be3";
-const RESOLVER: &str = "0178b8bf";
-const NAME_EXPIRES: &str = "d6e4fa86";
-const GET_DATA: &str = "0178fe3f";
-const SUPPORTS_INTERFACE: &str = "01ffc9a7";
-const RESOLVE: &str = "9061b923";
+const OWNER: &str = "0x02571be3";
+const RESOLVER: &str = "0x0178b8bf";
+const NAME_EXPIRES: &str = "0xd6e4fa86";
+const GET_DATA: &str = "0x0178fe3f";
+const SUPPORTS_INTERFACE: &str = "0x01ffc9a7";
+const RESOLVE: &str = "0x9061b923";
 const OFFCHAIN_LOOKUP: &str = "0x556f1830";
 
 /// Answers to requests whose text holds a pattern. The last that fits wins; `Null` is HTTP 429.
@@ -33,7 +33,7 @@ impl Script {
 
     fn returns(&self, selector: &str, words: &[u64]) {
         let words: String = words.iter().map(|word| format!("{word:064x}")).collect();
-        self.on(&format!("0x{selector}"), json!({ "result": format!("0x{words}") }));
+        self.on(selector, json!({ "result": format!("0x{words}") }));
     }
 
     async fn serve(&self, world: &World) -> (Node, AbortOnDropHandle<()>) {

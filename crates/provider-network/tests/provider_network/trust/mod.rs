@@ -14,7 +14,7 @@ use crate::world::{Endpoint, Member, Node, World};
 
 /// Enrols `acme`, with one offer and this ENS name.
 async fn enrol(world: &World, node: &Node, endpoint: &Endpoint, ens_name: Option<&str>) -> Member {
-    let mut body = endpoint.offering("acme", "echo", "0.0105");
+    let mut body = endpoint.offering("acme", "echo", "0.011");
     body["ens_name"] = json!(ens_name);
     world.enrol(node, body).await
 }

@@ -52,7 +52,7 @@ async fn a_receipt_names_the_provider_the_hashes_and_the_settlement() {
     assert_eq!(receipt.delivery.output_sha256, Digest::of(r#"{"a":"é","z":1.5}"#));
     assert_eq!(receipt.delivery.provider_name, None);
     let payment = receipt.payment;
-    assert_eq!((payment.method, payment.amount), (Method::X402, usd("0.0105")));
+    assert_eq!((payment.method, payment.amount), (Method::X402, usd("0.011")));
     assert_eq!(payment.payer, world.payer.account().to_string());
     assert_eq!(json!(payment.transaction.unwrap()), job["payment"]["transaction"]);
 
@@ -79,14 +79,14 @@ async fn a_receipt_names_the_provider_the_hashes_and_the_settlement() {
 #[tokio::test]
 async fn a_credit_call_gets_the_same_receipt_again_after_a_restart() {
     let (world, endpoint) = (World::new().await, Endpoint::start().await);
-    let node = world.start().await;
+    let node = world.start_with(|it| it.config.credits.value_usd = usd("0.002")).await;
     enrol(&world, &node, &endpoint, None).await;
     let call = CreditCall::funded(&world, &node).await;
     let job = call.send(&node).await;
     let first = verify(&job, &keys(&node).await).unwrap();
     let payment = &first.payment;
     assert_eq!((payment.method, payment.transaction), (Method::Credits, None));
-    assert_eq!(payment.amount, usd("0.011"), "what was debited, in whole credits");
+    assert_eq!(payment.amount, usd("0.012"), "what was debited, in whole credits");
     assert_eq!(call.send(&node).await["deliveryReceipt"], job["deliveryReceipt"]);
 
     node.stop().await;
