@@ -175,6 +175,8 @@ impl Network {
             .merge(ens::routes(self))
             .merge(routing::routes(self))
             .merge(shop::routes(self))
+            .merge(crate::report::routes(self))
+            .merge(crate::pages::routes(self))
             .merge(health_router_with(health))
             .fallback(api::unknown_path)
     }

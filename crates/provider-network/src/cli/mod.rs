@@ -2,6 +2,7 @@
 
 mod audit;
 mod receipt;
+mod remote;
 mod serve;
 pub mod site;
 mod stored;
@@ -12,7 +13,11 @@ use stellar_agent_transport::cli::CompletionsArgs;
 
 const EXAMPLES: &str = "\
 Examples:
-  PAY_TO=G… OPERATOR_TOKEN=… provider-network serve --data ./network --dev";
+  PAY_TO=G… OPERATOR_TOKEN=… provider-network serve --data ./network --dev
+  export PROVIDER_NETWORK_URL=http://127.0.0.1:8790
+  provider-network register acme --endpoint http://127.0.0.1:8080/execute --tool echo \\
+      --offer echo=0.002 --payout-address G… --secret-file acme.secret
+  OPERATOR_TOKEN=… provider-network activate acme";
 
 /// Routes paid agent calls to many providers, and pays each its share in USDC on Stellar.
 #[derive(Parser)]
@@ -32,6 +37,8 @@ enum Command {
     Audit(audit::Audit),
     #[command(subcommand)]
     Receipt(receipt::ReceiptCommand),
+    #[command(flatten)]
+    Remote(Box<remote::Command>),
     Completions(CompletionsArgs),
 }
 
@@ -44,6 +51,7 @@ impl Arguments {
             Command::Sweep(sweep) => sweep.run(json).await,
             Command::Audit(audit) => audit.run(json).await,
             Command::Receipt(receipt) => receipt.run(json),
+            Command::Remote(command) => command.run(json).await,
             Command::Completions(completions) => Ok(completions.print::<Self>()?),
         }
     }

@@ -48,6 +48,13 @@ pub struct Day {
     pub share: i64,
 }
 
+impl Day {
+    fn read(row: &Row<'_>) -> Result<Self> {
+        let start = row.get::<i64>(0)? * DAY_MS;
+        Ok(Self { start, calls: row.get(1)?, gross: row.get(2)?, share: row.get(3)? })
+    }
+}
+
 /// The balance of a registration, even a removed one.
 pub fn balance(tx: &Transaction<'_>, registration: i64) -> Result<Balance> {
     let sql = "SELECT accrued, pending, paid FROM ledger_balances WHERE registration = ?1";
@@ -65,8 +72,12 @@ pub fn balances(tx: &Transaction<'_>) -> Result<Vec<(i64, Balance)>> {
 pub fn days(tx: &Transaction<'_>, registration: i64, since: i64) -> Result<Vec<Day>> {
     let sql = "SELECT day, calls, gross, share FROM ledger_days \
                WHERE registration = ?1 AND day >= ?2 ORDER BY day";
-    tx.all(sql, params![registration, since / DAY_MS], |row| {
-        let start = row.get::<i64>(0)? * DAY_MS;
-        Ok(Day { start, calls: row.get(1)?, gross: row.get(2)?, share: row.get(3)? })
-    })
+    tx.all(sql, params![registration, since / DAY_MS], Day::read)
+}
+
+/// Up to `limit` registrations that sold on the day of `at` (milliseconds), highest share first.
+pub fn top_earners(tx: &Transaction<'_>, at: i64, limit: u32) -> Result<Vec<(i64, Day)>> {
+    let sql = "SELECT day, calls, gross, share, registration FROM ledger_days \
+               WHERE day = ?1 ORDER BY share DESC, registration LIMIT ?2";
+    tx.all(sql, params![at / DAY_MS, limit], |row| Ok((row.get(4)?, Day::read(row)?)))
 }

@@ -26,7 +26,7 @@ use stellar_agent_database::{DatabaseError, Migrations};
 
 pub(crate) use self::{balances::DAY_MS, earnings::routes, money::at_least_zero};
 pub use self::{
-    balances::{Balance, Day, balance, balances, days},
+    balances::{Balance, Day, balance, balances, days, top_earners},
     earnings::payout_state,
     entry::{Account, Booked, Entry, Share, Subject, entries, entries_of_sale, sales_of},
     keeper::{Keeper, is_kept},

@@ -5,6 +5,8 @@
 
 mod access;
 mod activation;
+mod commands;
+mod pages;
 mod payouts;
 mod registration;
 mod routing;
