@@ -1,15 +1,17 @@
 //! Books each sale in the transaction that finishes its job.
 
-use serde::Deserialize;
 use stellar_agent_database::{Transaction, params};
-use stellar_agent_protocol::{Amount, JobStatus, Problem};
+use stellar_agent_protocol::{JobStatus, Problem};
 use stellar_agent_provider_kit::{Bookkeeper, Payer, PaymentState, Sale};
 
 use super::{
     Account, Entry, Result, Share, Subject, balances::DAY_MS, corrupt, entries_of_sale,
     money::units,
 };
-use crate::credits::{Purchase, Spender, accounts};
+use crate::{
+    credits::{Purchase, Spender, accounts},
+    routing::Delivery,
+};
 
 /// The network's [`Bookkeeper`].
 #[derive(Clone, Copy, Debug)]
@@ -86,17 +88,9 @@ fn entry_for(tx: &Transaction<'_>, sale: &Sale, revision: i64) -> Result<Entry> 
     })
 }
 
-/// The part of a delivery's note that decides the share. A pinned target's has no registration.
-#[derive(Deserialize)]
-struct Terms {
-    registration: i64,
-    share_bps: u32,
-    price: Amount,
-}
-
 fn share(sale: &Sale, collected: i64) -> Result<Option<Share>> {
-    let Some(Terms { registration, share_bps, price }) =
-        sale.note.as_ref().and_then(|note| Terms::deserialize(note).ok())
+    let Some(Delivery { registration: Some(registration), share_bps, price, .. }) =
+        Delivery::from_note(sale.note.as_ref())
     else {
         return Ok(None);
     };
