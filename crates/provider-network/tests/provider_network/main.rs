@@ -6,6 +6,8 @@
 mod access;
 mod activation;
 mod commands;
+mod credits;
+mod ledger;
 mod pages;
 mod payouts;
 mod registration;

@@ -1,6 +1,7 @@
 //! A devnet, a funded buyer, and replicas of a network that share one store.
 #![allow(missing_docs)]
 
+mod credits;
 mod endpoint;
 mod node;
 
@@ -17,6 +18,7 @@ use stellar_agent_provider_network::{Config, Options};
 use tempfile::TempDir;
 
 pub use self::{
+    credits::{CreditCall, CreditKey},
     endpoint::{Endpoint, Reply, Seen},
     node::{Answer, Member, Node, send},
 };
