@@ -125,25 +125,24 @@ async fn a_late_settlement_accrues_once_on_the_terms_of_the_delivery() {
     let world = World::on(Devnet::builder().manual_ledgers()).await;
     let endpoint = Endpoint::start().await;
     let node = world
-        .start_with(|it| {
-            it.settings = it.settings.clone().settle_timeout(Duration::from_millis(50))
-        })
+        .start_with(|it| it.settings = it.settings.clone().shutdown_grace(Duration::ZERO))
         .await;
     let member = world.enrol(&node, endpoint.offering("echo", "echo", "1")).await;
-    let other = world.start().await;
+    tokio::select! {
+        job = buy(&world, &node) => panic!("{job:?}"),
+        () = world.devnet.wait_for_pending(1) => {}
+    }
+    let mut terms = endpoint.offering("echo", "echo", "2");
+    terms["revenue_share_bps"] = 1000.into();
+    node.update(&member, terms).await.ok();
+    assert_eq!(accrued(&node, &member).await, "0");
+    node.network.shutdown().await;
 
-    let (job, ()) = tokio::join!(buy(&world, &node), async {
-        world.devnet.wait_for_pending(1).await;
-        last_sale_is(&node, |it| it.status == Some(JobStatus::PaymentUncertain)).await;
-        assert_eq!(accrued(&node, &member).await, "0");
-        let mut terms = endpoint.offering("echo", "echo", "2");
-        terms["revenue_share_bps"] = 1000.into();
-        node.update(&member, terms).await.ok();
-        world.devnet.close_ledger();
-    });
-    assert!(job.output().is_some(), "{job:?}");
-    assert_eq!(accrued(&other, &member).await, "8000000");
-    assert_sound(&world, &node).await;
+    world.devnet.close_ledger();
+    let (first, second) = tokio::join!(world.start(), world.start());
+    last_sale_is(&first, |sale| sale.status == Some(JobStatus::Succeeded)).await;
+    assert_eq!(accrued(&second, &member).await, "8000000");
+    assert_sound(&world, &first).await;
 }
 
 #[tokio::test]
