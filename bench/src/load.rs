@@ -26,7 +26,8 @@ pub trait Requests: Send + 'static {
 pub struct Expected {
     pub status: u16,
     pub header: &'static str,
-    pub in_body: &'static str,
+    /// Its body holds each of these.
+    pub in_body: &'static [&'static str],
 }
 
 #[derive(Clone, Copy)]
@@ -43,6 +44,8 @@ pub struct Tally {
     pub expected: u32,
     pub unexpected: u32,
     pub first_unexpected: Option<String>,
+    /// The body of the answer with which each connection ended a timed load.
+    pub last_bodies: Vec<Vec<u8>>,
 }
 
 /// Opens one connection for each of `clients`. Every request is answered before this returns.
@@ -65,12 +68,14 @@ pub async fn run(
         };
         connections.spawn(async move {
             let mut connection = Connection::open(address).await?;
-            let (mut tally, in_body) = (Tally::default(), Finder::new(expected.in_body));
+            let mut tally = Tally::default();
+            let parts: Vec<_> = expected.in_body.iter().map(Finder::new).collect();
             for _ in 0..calls {
                 let Response { status, header, body } =
                     connection.call(requests.next(), expected.header).await?;
                 let now = Instant::now();
-                if status == expected.status && header.is_some() && in_body.find(body).is_some() {
+                let has_parts = parts.iter().all(|part| part.find(body).is_some());
+                if status == expected.status && header.is_some() && has_parts {
                     tally.expected += 1;
                     tally.in_window += u32::from((opens..closes).contains(&now));
                 } else {
@@ -79,6 +84,7 @@ pub async fn run(
                     tally.first_unexpected.get_or_insert_with(describe);
                 }
                 if now >= closes {
+                    tally.last_bodies.push(body.to_vec());
                     break;
                 }
             }
@@ -93,6 +99,7 @@ pub async fn run(
         total.in_window += tally.in_window;
         total.expected += tally.expected;
         total.unexpected += tally.unexpected;
+        total.last_bodies.extend(tally.last_bodies);
         total.first_unexpected = total.first_unexpected.or(tally.first_unexpected);
     }
     Ok(total)

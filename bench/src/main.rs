@@ -24,6 +24,7 @@ Examples:
   stellar-agent-bench seller --sellers ours,x402-axum --scenarios paid --rounds 3
   stellar-agent-bench seller --sellers ours --rounds 1 --seconds 30 --paid-service ./paid-service
   stellar-agent-bench gateway --rounds 3
+  stellar-agent-bench network --rounds 3
   stellar-agent-bench client --runs 11 --entries 100000
   stellar-agent-bench facilitator
   stellar-agent-bench facilitator --loads burst --facilitator ./stellar-facilitator --json
@@ -37,6 +38,8 @@ enum Command {
     Seller(seller::Options),
     /// Paid calls of stellar-gateway beside the library's, and its memory for a 10 MiB input
     Gateway(seller::gateway::Options),
+    /// Credit-paid calls of provider-network beside @x402/hono, with 1 and 10,000 providers
+    Network(seller::network::Options),
     /// The time that `stellar-pay pay` adds to a paid call, with an empty journal and a full one
     Client(client::Options),
     /// Payments per ledger, RPC requests and answer delay of stellar-facilitator and @x402/stellar
@@ -64,6 +67,7 @@ fn run(command: Command) -> Result<()> {
     match command {
         Command::Seller(options) => measure(seller::run(options)),
         Command::Gateway(options) => measure(seller::gateway::run(options)),
+        Command::Network(options) => measure(seller::network::run(options)),
         Command::Client(options) => measure(client::run(options)),
         Command::Facilitator(options) => measure(facilitator::run(options)),
         Command::Verifier(options) => measure(verifier::run(options)),

@@ -9,11 +9,12 @@ use stellar_agent_chain::{
 use stellar_agent_devnet::Devnet;
 use stellar_agent_protocol::{
     AccountId, Amount,
-    x402::{self, ExactTerms, PaymentRequired},
+    x402::{self, ExactTerms, PaymentPayload, PaymentRequired},
 };
 
 use super::{
     CONNECTIONS, NETWORK,
+    network::PACKS,
     requests::{CHALLENGE, Calls},
     stencil::Identity,
     stub::Stub,
@@ -34,8 +35,8 @@ pub struct Market {
     pub stub_url: String,
     signer: Signer,
     /// One for each connection.
-    payers: Vec<AccountId>,
-    _devnet: Devnet,
+    pub payers: Vec<AccountId>,
+    pub devnet: Devnet,
 }
 
 struct Signer {
@@ -45,7 +46,7 @@ struct Signer {
 
 impl Market {
     pub async fn open() -> Result<Self> {
-        let devnet = Devnet::builder().network(NETWORK).channels(1).start().await?;
+        let devnet = Devnet::builder().network(NETWORK).channels(PACKS.into()).start().await?;
         let clock = LedgerClock::start(Rpc::connect(devnet.rpc_url(), NETWORK).await?).await?;
         let signer = Signer { key: Keypair::random(), clock };
         let payers: Vec<_> = (0..CONNECTIONS).map(|_| Keypair::random().account()).collect();
@@ -62,7 +63,7 @@ impl Market {
         devnet.fund(terms.pay_to, Amount::ZERO).await?;
         let stub = Arc::new(Stub::new(&devnet, terms.into(), signer.sign(terms).await?).await?);
         let stub_url = stub.clone().serve()?;
-        Ok(Self { terms, stub, stub_url, signer, payers, _devnet: devnet })
+        Ok(Self { terms, stub, stub_url, signer, payers, devnet })
     }
 
     /// Buyers who only ask the price.
@@ -79,6 +80,14 @@ impl Market {
         let payment = self.signer.sign(self.terms).await?;
         let calls = |&payer| Calls::paid(address, path, &challenge, &payment, payer);
         self.payers.iter().map(calls).collect()
+    }
+
+    /// A `Payment-Signature` for `challenge` that the devnet can settle.
+    pub async fn pay(&self, challenge: &PaymentRequired) -> Result<String> {
+        let asked = challenge.accepts.first().context("the challenge is empty")?;
+        let (signed, _) = self.signer.sign(asked.exact()?).await?;
+        let payload = PaymentPayload::new(asked.clone(), signed.as_base64());
+        Ok(x402::encode_header(&payload.echoing(challenge)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod gateway;
 mod market;
+pub mod network;
 pub mod queue;
 mod report;
 mod requests;
@@ -66,6 +67,11 @@ pub struct Options {
     #[arg(skip)]
     #[serde(skip)]
     gateway: Option<PathBuf>,
+    #[arg(skip)]
+    providers: u32,
+    #[arg(skip)]
+    #[serde(skip)]
+    provider_network: Option<PathBuf>,
     /// Where the stores are kept during the run; it must be on a disk [default: Cargo's target]
     #[arg(long, value_name = "FOLDER")]
     #[serde(skip)]

@@ -19,7 +19,7 @@ enum Figure {
 }
 
 /// A figure of one seller, divided by that of another.
-const RATIOS: [(Figure, Seller, Seller, Option<Target>); 12] = {
+const RATIOS: [(Figure, Seller, Seller, Option<Target>); 14] = {
     use self::{Figure::*, Seller::*, Target::*};
     [
         (UnpaidPerSecond, Ours, Hono, Some(AtLeast(10.0))),
@@ -34,6 +34,8 @@ const RATIOS: [(Figure, Seller, Seller, Option<Target>); 12] = {
         (PaidPerSecond, Confirming, Ours, None),
         (UnpaidPerSecond, Ours, Bare, None),
         (PaidPerSecond, Gateway, Confirming, Some(AtLeast(0.7))),
+        (PaidPerSecond, Network, Hono, Some(AtLeast(5.0))),
+        (PaidPerSecond, Crowded, Network, Some(AtLeast(0.8))),
     ]
 };
 
@@ -55,6 +57,7 @@ struct Row<'a> {
     unpaid_per_second: Option<f64>,
     paid_per_second: Option<f64>,
     peak_memory_mib: Option<f64>,
+    start_seconds: Option<f64>,
     unexpected_answers: u32,
     rounds: &'a [Sample],
 }
@@ -108,6 +111,8 @@ impl<'a> Report<'a> {
             unpaid_per_second: Figure::UnpaidPerSecond.median(rounds),
             paid_per_second: Figure::PaidPerSecond.median(rounds),
             peak_memory_mib: Figure::PeakMemoryMib.median(rounds),
+            start_seconds: Spread::of(rounds.iter().filter_map(|it| it.start_seconds))
+                .map(|spread| spread.median),
             unexpected_answers: (rounds.iter().flat_map(|it| [it.unpaid, it.paid]).flatten())
                 .map(|rate| rate.unexpected_answers)
                 .sum(),
@@ -154,6 +159,12 @@ impl fmt::Display for Report<'_> {
             writeln!(f, "| {label} | {unpaid} | {paid} | {memory} | {unexpected} |")?;
         }
 
+        for row in &self.sellers {
+            if let Some(seconds) = row.start_seconds {
+                writeln!(f, "\n{}: starts in {seconds:.2} s.", row.seller.label(options))?;
+            }
+        }
+
         if !self.ratios.is_empty() {
             writeln!(f, "\n| Figure | Of | To | Ratio | Range | Target | Met |")?;
             writeln!(f, "|---|---|---|--:|--:|--:|---|")?;
@@ -180,7 +191,12 @@ mod tests {
     use super::*;
 
     fn memory_ratio(ours: &[f64], hono: &[f64]) -> (f64, Option<bool>) {
-        let sample = |&peak_memory_mib| Sample { unpaid: None, paid: None, peak_memory_mib };
+        let sample = |&peak_memory_mib| Sample {
+            unpaid: None,
+            paid: None,
+            peak_memory_mib,
+            start_seconds: None,
+        };
         let samples = [(Seller::Ours, ours), (Seller::Hono, hono)]
             .map(|(seller, rounds)| (seller, rounds.iter().map(sample).collect()));
         let ratios = ratios(&samples.into());

@@ -13,14 +13,14 @@ use stellar_agent_protocol::{
 use super::stencil::{Identity, Stencil, place_in, write_base64};
 use crate::load::{Expected, Requests};
 
-const BODY: &str = r#"{"text":"An agent asks for a price. It signs one payment and sends it along. The seller does the work and answers at once."}"#;
+pub const BODY: &str = r#"{"text":"An agent asks for a price. It signs one payment and sends it along. The seller does the work and answers at once."}"#;
 
 pub const CHALLENGE: Expected =
-    Expected { status: 402, header: header::PAYMENT_REQUIRED, in_body: "" };
+    Expected { status: 402, header: header::PAYMENT_REQUIRED, in_body: &[] };
 pub const RESULT: Expected =
-    Expected { status: 200, header: header::PAYMENT_RESPONSE, in_body: r#""words":23"# };
+    Expected { status: 200, header: header::PAYMENT_RESPONSE, in_body: &[r#""words":23"#] };
 pub const ACCEPTED: Expected =
-    Expected { status: 202, header: header::PAYMENT_RESPONSE, in_body: "" };
+    Expected { status: 202, header: header::PAYMENT_RESPONSE, in_body: &[] };
 
 /// Calls with a random job id and token each, and with a new payment each if they are paid.
 pub struct Calls {
@@ -73,7 +73,7 @@ impl Calls {
         Ok(self)
     }
 
-    fn new(address: SocketAddr, path: &str, more_headers: &str) -> Result<Self> {
+    pub fn new(address: SocketAddr, path: &str, more_headers: &str) -> Result<Self> {
         let (id, token) = (JobId::random().to_string(), BASE64_URL_SAFE_NO_PAD.encode([0; 32]));
         let request = format!(
             "POST {path} HTTP/1.1\r\nHost: {address}\r\nContent-Type: application/json\r\n\

@@ -18,7 +18,7 @@ use super::{
     store::{self, Stage},
 };
 use crate::{
-    load::{self, Expected, Extent},
+    load::{self, Expected, Extent, Requests},
     machine,
 };
 
@@ -35,6 +35,8 @@ pub struct Sample {
     pub unpaid: Option<Rate>,
     pub paid: Option<Rate>,
     pub peak_memory_mib: f64,
+    /// From starting a network's process until it has everything on sale.
+    pub start_seconds: Option<f64>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -59,6 +61,9 @@ pub struct Contestant<'a> {
 
 impl Contestant<'_> {
     pub async fn take_turn(&self) -> Result<Sample> {
+        if matches!(self.seller, Seller::Network | Seller::Crowded) {
+            return self.take_network_turn().await;
+        }
         let scratch = tempfile::tempdir_in(self.folder)?;
         let store = match self.seller {
             Seller::Stored => self.full_store().await?,
@@ -90,14 +95,14 @@ impl Contestant<'_> {
             let queued = store::count(&store, Stage::Queued)?;
             ensure!(queued == self.options.queued_jobs, "the queue ended with {queued} jobs");
         }
-        Ok(Sample { unpaid, paid, peak_memory_mib })
+        Ok(Sample { unpaid, paid, peak_memory_mib, start_seconds: None })
     }
 
     async fn start(&self, store: &Path) -> Result<Running> {
         self.seller.start(&self.program, self.market, store, &self.log()).await
     }
 
-    fn log(&self) -> PathBuf {
+    pub fn log(&self) -> PathBuf {
         self.folder.join(format!("{:?}.log", self.seller))
     }
 
@@ -137,11 +142,21 @@ impl Contestant<'_> {
             Scenario::Unpaid => (self.market.askers(*address, seller.path())?, CHALLENGE),
             Scenario::Paid => (self.market.buyers(*address, seller.path()).await?, RESULT),
         };
-        let warm_ups = if seller == Seller::Hono { NODE_WARM_UPS } else { 1 };
+        eprintln!("  {}, {scenario:?}: pid {pid}", seller.label(self.options));
+        Ok(Some(self.time(running, clients, expected).await?.0))
+    }
+
+    /// Puts a timed load on the seller. Also gives each connection's last answer.
+    pub async fn time(
+        &self,
+        Running { address, pid, .. }: &Running,
+        clients: Vec<impl Requests>,
+        expected: Expected,
+    ) -> Result<(Rate, Vec<Vec<u8>>)> {
+        let warm_ups = if self.seller == Seller::Hono { NODE_WARM_UPS } else { 1 };
         let warm_up = Duration::from_secs(self.options.warm_up) * warm_ups;
         let window = Duration::from_secs(self.options.seconds);
 
-        eprintln!("  {}, {scenario:?}: pid {pid}", seller.label(self.options));
         let cpu_before = machine::cpu_time(*pid)?;
         let extent = Extent::Timed { warm_up, window };
         let tally = load::run(*address, clients, expected, extent).await?;
@@ -160,6 +175,6 @@ impl Contestant<'_> {
             unexpected_answers: tally.unexpected,
         };
         eprintln!("    {:.0}/s, {:.0} µs of its CPU each", rate.per_second, rate.cpu_micros);
-        Ok(Some(rate))
+        Ok((rate, tally.last_bodies))
     }
 }

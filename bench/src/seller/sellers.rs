@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use stellar_agent_interop::{Script, ScriptServer};
 use stellar_agent_protocol::x402::PaymentRequirements;
@@ -37,6 +37,12 @@ pub enum Seller {
     /// stellar-gateway, which sees each transfer through RPC, in front of a trivial API
     #[value(skip)]
     Gateway,
+    /// provider-network with one provider, paid with credits
+    #[value(skip)]
+    Network,
+    /// The same, with --providers
+    #[value(skip)]
+    Crowded,
 }
 
 /// A seller's process, killed on drop.
@@ -70,6 +76,8 @@ impl Seller {
             Self::Stored => format!("ours, {} jobs stored", options.stored_jobs),
             Self::Confirming => "ours, default mode (stub RPC)".into(),
             Self::Gateway => "`stellar-gateway` (stub RPC)".into(),
+            Self::Network => "`provider-network`, 1 provider".into(),
+            Self::Crowded => format!("`provider-network`, {} providers", options.providers),
             Self::Unqueued => "ours, empty queue".into(),
             Self::Queued => format!("ours, {} jobs queued", options.queued_jobs),
         }
@@ -90,6 +98,10 @@ impl Seller {
                 Some(path) => Ok(std::path::absolute(path)?),
                 None => programs::build("crates/gateway", "stellar-gateway").await,
             },
+            Self::Network | Self::Crowded => match &options.provider_network {
+                Some(path) => Ok(std::path::absolute(path)?),
+                None => programs::build("crates/provider-network", "provider-network").await,
+            },
             Self::Unqueued | Self::Queued => Ok(env::current_exe()?),
         }
     }
@@ -107,6 +119,7 @@ impl Seller {
         match self {
             Self::Hono => return start_hono(market).await,
             Self::Gateway => return gateway::start(program, market, store, log).await,
+            Self::Network | Self::Crowded => bail!("a network starts in a turn of its own kind"),
             Self::Bare => command.env("REQUIREMENTS", requirements),
             Self::X402Axum => {
                 command.env("REQUIREMENTS", requirements).env("FACILITATOR_URL", stub)

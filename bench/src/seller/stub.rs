@@ -1,7 +1,8 @@
 //! A facilitator that approves at once, and an RPC that shows what it settled.
 //!
 //! The RPC answers `getTransaction` with a real settlement, rewritten for the payment in question.
-//! Every other method goes to the devnet. It is also the gateway's upstream.
+//! Every other method goes to the devnet. It is also the gateway's upstream, and the network's
+//! providers.
 
 use std::{collections::HashMap, io::Write, net::Ipv4Addr, sync::Arc, thread, time::Duration};
 
@@ -26,7 +27,7 @@ use stellar_agent_transport::{Bytes, HttpClient, Limits, http};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::{
-    NETWORK,
+    NETWORK, network,
     stencil::{Identity, Stencil, place_in, write_base64},
 };
 use crate::http::{Connection, Request};
@@ -54,6 +55,7 @@ struct State {
     hash_at: usize,
     fields: [(usize, Stencil); 2],
     settled: HashMap<Digest, Identity>,
+    executed: u32,
 }
 
 impl Stub {
@@ -96,6 +98,7 @@ impl Stub {
             fields: [field("envelopeXdr")?, field("resultMetaXdr")?],
             lookup,
             settled: HashMap::new(),
+            executed: 0,
         };
         Ok(Self { http, devnet_rpc: devnet.rpc_url(), supported, state: Mutex::new(state) })
     }
@@ -119,6 +122,11 @@ impl Stub {
     /// Forgets the payments that it has settled, and says how many distinct ones there were.
     pub fn take_settled(&self) -> usize {
         self.state.lock().settled.drain().count()
+    }
+
+    /// How many calls `/execute` has answered since this was last asked.
+    pub fn take_executed(&self) -> u32 {
+        std::mem::take(&mut self.state.lock().executed)
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener) {
@@ -171,6 +179,10 @@ impl Stub {
                 let input: HashMap<&str, String> = serde_json::from_slice(body)?;
                 let text = input.get("text").context("the input has no text")?;
                 serde_json::to_writer(out, &paid_service::text_statistics(text))?;
+            }
+            b"/execute" => {
+                network::execute(body, out)?;
+                self.state.lock().executed += 1;
             }
             b"/rpc" => {
                 if self.state.lock().look_up(body, out).is_none() {

@@ -67,6 +67,8 @@ pub async fn run(options: Options) -> Result<()> {
         scenarios: vec![Scenario::Paid],
         stored_jobs: 0,
         queued_jobs: 0,
+        providers: 0,
+        provider_network: None,
         rounds,
         seconds,
         warm_up,
