@@ -14,6 +14,7 @@ mod registration;
 mod routing;
 mod serve;
 mod shop;
+mod story;
 mod terms;
 mod trust;
 pub mod world;
