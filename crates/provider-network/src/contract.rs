@@ -11,6 +11,7 @@ use crate::{
         MAX_DESCRIPTION_CHARS, MAX_ID_CHARS, MAX_OFFERS, MAX_PRICE, MAX_SELECTORS, MAX_TITLE_CHARS,
         PRICE_STEP,
     },
+    routing::{MAX_ANSWER_BYTES, RETRIES},
 };
 
 const PROVIDER: &str = "/v1/provider-network/providers/{provider_id}";
@@ -42,7 +43,7 @@ fn statement(config: &Config, public_url: &str) -> Value {
         "execution_contract": execution(config),
         "routing": routing(config),
         "economics": economics(config, public_url),
-        "discovery": discovery(),
+        "discovery": discovery(public_url),
         "operator_gated": [
             format!("status: POST {PROVIDER}/status with {{status, terms_version?}}"),
             format!("payouts: POST {PROVIDER}/payouts, then …/payouts/{{id}}/confirm or /cancel; \
@@ -128,7 +129,7 @@ fn execution(config: &Config) -> Value {
             },
             "body": {
                 "command": "A label for the call.",
-                "task_ref": "The task ref that is invoked.",
+                "task_ref": "The task ref that is invoked; adapter.mcp.invoke if the service names none.",
                 "tasks": "A list that holds this one task.",
                 "body": "{tool_name, arguments}, where arguments is the buyer's input.",
                 "account_id": "The buyer.",
@@ -143,8 +144,10 @@ fn execution(config: &Config) -> Value {
         "execution_budget": format!("A call has {} ms for all its attempts, at every provider \
             together. One attempt has {} ms at most.", routing.execution_budget_ms, routing.timeout_ms_max),
         "response": {
-            "on_success": "Answer 2xx, with the output in result.output, output_payload or output. \
-                Any other 2xx delivers nothing: nobody is charged or paid, and nobody else is tried.",
+            "on_success": format!("Answer 2xx, in {MAX_ANSWER_BYTES} bytes at most, with the output in \
+                result.output, output_payload or output. One that is no object reaches the buyer as \
+                {{output}}. Any other 2xx delivers nothing: nobody is charged or paid, and nobody \
+                else is tried."),
             "example_success_bodies": [
                 r#"{"result": {"output": {"words": 2}}}"#,
                 r#"{"output_payload": {"words": 2}}"#,
@@ -152,9 +155,10 @@ fn execution(config: &Config) -> Value {
             "on_failure": "Answer with a status outside 2xx.",
             "failure_semantics": {
                 "failover_safe_statuses": [408, 429, 503],
-                "note": "These statuses, a refused connection and a failed name lookup mean that \
-                    you did no work, so the call may be sent again or to another provider. After \
-                    any other failure you may have done it, so the call ends there, uncharged.",
+                "note": format!("These statuses, a refused connection, and a failed name lookup or TLS \
+                    handshake mean that you did no work, so the call may go to another provider, or \
+                    to you up to {RETRIES} more times. After any other failure you may have done it, \
+                    so the call ends there, uncharged."),
             },
             "timeout_ms_default": routing.timeout_ms_default,
         },
@@ -168,7 +172,8 @@ fn routing(config: &Config) -> Value {
             by task ref, then by integration. Reputation decides between equals.",
         "health": {
             "description": "After unhealthy_threshold failures in a row you get no calls for the \
-                cooldown. Then you get one, and delivering it makes you healthy.",
+                cooldown. Then you get one, and delivering it makes you healthy. Answer bad input \
+                with 400, 413 or 422: in a row of failures, these count once for each buyer.",
             "unhealthy_threshold": routing.unhealthy_threshold,
             "unhealthy_cooldown_ms": routing.unhealthy_cooldown_ms,
         },
@@ -179,7 +184,8 @@ fn routing(config: &Config) -> Value {
             "recency_decay": routing.recency_decay,
         },
         "failover_max_candidates": routing.failover_max_candidates,
-        "note": "Where the operator has pinned a target, it comes before registered providers.",
+        "note": "Where the operator has pinned a target, it comes before registered providers, \
+            except the one whose offer was bought.",
         "declared_tools": "Once you list tool_names, you get calls for no other tool. Where one of \
             the operator's providers serves a task ref, you get only the tools on it that you \
             listed. A call bought through your offer goes to you first.",
@@ -212,7 +218,7 @@ fn economics(config: &Config, public_url: &str) -> Value {
     })
 }
 
-fn discovery() -> Value {
+fn discovery(public_url: &str) -> Value {
     json!({
         "authentication": "Send your owner_secret in x-provider-owner-secret, or as a bearer token.",
         "list": "GET /v1/provider-network/providers lists active providers with their health and \
@@ -227,6 +233,7 @@ fn discovery() -> Value {
             name-expired, name-not-normalized) or inconclusive (resolution-failed, name-in-grace, \
             no-records, unsupported-name). An unreadable chain and off-chain records are inconclusive."),
         "self_test": format!("POST {PROVIDER}/self-test sends your endpoint an unpaid call with the \
-            command provider.self_test, and keeps the outcome in last_self_test."),
+            command provider.self_test, and keeps the outcome in last_self_test. An endpoint that \
+            passes it is at {public_url}/providers/execute-reference.mjs."),
     })
 }

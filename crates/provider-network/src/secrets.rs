@@ -45,7 +45,9 @@ impl Secret {
     /// The secret in a file. A missing file is made with a new one, readable by its owner alone.
     pub fn from_file(path: &Path) -> io::Result<Self> {
         if !path.try_exists()? {
-            let folder = path.parent().unwrap_or(Path::new("."));
+            // A bare file name has an empty parent, which cannot be opened.
+            let path = &std::path::absolute(path)?;
+            let folder = path.parent().unwrap_or(path);
             let mut draft = tempfile::NamedTempFile::new_in(folder)?;
             writeln!(draft, "{}", Self::random("").expose())?;
             draft.as_file().sync_all()?;

@@ -3,6 +3,7 @@
 use axum::{Json, extract::State};
 use serde::Deserialize;
 use serde_json::json;
+use stellar_agent_chain::xdr::Memo;
 use stellar_agent_protocol::Timestamp;
 
 use super::{Provider, Status, public_view, register::OWNER_SECRET_PREFIX};
@@ -119,12 +120,13 @@ async fn check_payee(network: &Network, provider: &Provider) -> ApiResult<()> {
         ApiError::conflict("payout_address_required", message)
     })?;
     let standing = payee.standing(&network.rpc).await?;
-    let needs_memo = (standing.requires_memo && !payee.is_muxed())
-        .then_some("it asks for a memo, so the provider must register its M… address");
-    standing.usdc_obstacle(CENT).or(needs_memo).map_or(Ok(()), |obstacle| {
-        let message = format!("{payee} cannot receive USDC: {obstacle}.");
-        Err(ApiError::conflict("payout_address_cannot_receive", message))
-    })
+    payee.obstacle(network.config.network, &standing, CENT, &Memo::None).map_or(
+        Ok(()),
+        |obstacle| {
+            let message = format!("{payee} cannot receive USDC: {obstacle}.");
+            Err(ApiError::conflict("payout_address_cannot_receive", message))
+        },
+    )
 }
 
 fn decided(network: &Network, provider: &Provider) -> Json<serde_json::Value> {

@@ -24,7 +24,7 @@ pub(super) struct Output {
 pub(super) enum Miss {
     #[error("answered {status}")]
     Declined { status: StatusCode, retry_after: Duration },
-    #[error("could not be reached")]
+    #[error("could not be reached: its name, connection or TLS certificate failed")]
     Unreachable,
     #[error("is not at a public address")]
     Blocked,
@@ -46,6 +46,11 @@ impl Miss {
     /// Whether the provider did not process the job, so that it may be sent again or elsewhere.
     pub fn is_safe(self) -> bool {
         matches!(self, Self::Declined { .. } | Self::Unreachable | Self::Blocked | Self::LocalFault)
+    }
+
+    /// Whether the provider blames the buyer's input.
+    pub fn refuses_input(self) -> bool {
+        matches!(self, Self::Failed(status) if matches!(status.as_u16(), 400 | 413 | 422))
     }
 
     /// The least wait before the same provider is worth another try, if it ever is.

@@ -73,16 +73,16 @@ impl Router {
         {
             return list.best.clone();
         }
-        let Capability { tool_name, task_ref, integration_id } = capability;
+        let (Capability { tool_name, integration_id, .. }, lane) = (capability, capability.lane());
         let indexes = [
             (Fit::Tool, tool_name.as_ref().and_then(|it| directory.serving_tool(it))),
-            (Fit::Task, task_ref.as_ref().and_then(|it| directory.serving_task_ref(it))),
+            (Fit::Task, lane.and_then(|it| directory.serving_task_ref(it))),
             (
                 Fit::Integration,
                 integration_id.as_ref().and_then(|it| directory.serving_integration(it)),
             ),
         ];
-        let is_operators_lane = task_ref.as_ref().is_some_and(|it| self.operator_serves(it));
+        let is_operators_lane = lane.is_some_and(|it| self.operator_serves(it));
         let (mut found, mut declarers) = (Vec::new(), 0);
         for (fit, serving) in indexes {
             for provider in serving.iter().flat_map(|serving| serving.values()) {
@@ -120,13 +120,14 @@ impl Router {
         scored.into_iter().map(|(_, found)| found).collect()
     }
 
-    fn operator_serves(&self, task_ref: &String) -> bool {
+    fn operator_serves(&self, task_ref: &str) -> bool {
+        let lists = |task_refs: &[String]| task_refs.iter().any(|listed| listed == task_ref);
         let config = &self.0.config;
         let ids = config.registration.operator_provider_ids.iter();
-        config.pinned_targets.iter().any(|pin| pin.task_refs.contains(task_ref))
-            || ids.filter_map(|id| self.0.directory.get(id)).any(|own| {
-                own.operator_owned && own.is_active() && own.task_refs.contains(task_ref)
-            })
+        config.pinned_targets.iter().any(|pin| lists(&pin.task_refs))
+            || ids
+                .filter_map(|id| self.0.directory.get(id))
+                .any(|own| own.operator_owned && own.is_active() && lists(&own.task_refs))
     }
 }
 

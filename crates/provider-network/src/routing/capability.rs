@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::providers::rules::BUILT_IN;
 
+/// The task ref that providers are sent for a call that names none.
+pub(super) const DEFAULT_TASK_REF: &str = "adapter.mcp.invoke";
+
 /// What a call asks for. At least one field is set.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Capability {
@@ -35,19 +38,25 @@ pub(super) enum Fit {
 }
 
 impl Capability {
+    /// The task ref that the call is matched by. A tool that names none is on the default one.
+    pub(super) fn lane(&self) -> Option<&str> {
+        self.task_ref.as_deref().or(self.tool_name.as_ref().map(|_| DEFAULT_TASK_REF))
+    }
+
     pub(super) fn fit(&self, declared: Declared<'_>) -> Option<Fit> {
-        let lists = |names: &[String], name: &Option<String>| {
-            name.as_ref().is_some_and(|name| names.contains(name))
+        let lists = |names: &[String], name: Option<&str>| {
+            name.is_some_and(|name| names.iter().any(|listed| listed == name))
         };
-        if lists(declared.tool_names, &self.tool_name) {
+        if lists(declared.tool_names, self.tool_name.as_deref()) {
             Some(Fit::Tool)
         } else if self.tool_name.is_some() && !declared.tool_names.is_empty() {
             // Who declares tools serves exactly those.
             None
-        } else if lists(declared.task_refs, &self.task_ref) {
+        } else if lists(declared.task_refs, self.lane()) {
             Some(Fit::Task)
         } else {
-            lists(declared.integration_ids, &self.integration_id).then_some(Fit::Integration)
+            lists(declared.integration_ids, self.integration_id.as_deref())
+                .then_some(Fit::Integration)
         }
     }
 

@@ -134,6 +134,11 @@ impl<'a> Dispatch<'a> {
                 let not_before = Instant::now() + pause.min(time_left);
                 self.waiting.push(Waiting { target, retries, not_before, is_at_fault });
             }
+            None if miss.refuses_input() => {
+                if let Some(registration) = target.registration {
+                    self.router.0.standings.record_refusal(registration, self.call.job.payer());
+                }
+            }
             None if is_at_fault => self.record(&target, History::failure(now_ms())),
             None => {}
         }

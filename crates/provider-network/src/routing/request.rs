@@ -7,11 +7,9 @@ use stellar_agent_protocol::{Amount, Digest, Network, Timestamp};
 use stellar_agent_provider_kit::Payer;
 use stellar_agent_transport::Bytes;
 
-use super::{Call, Capability};
+use super::{Call, Capability, capability::DEFAULT_TASK_REF};
 use crate::secrets::random;
 
-/// The lane of a call that names none.
-const DEFAULT_TASK_REF: &str = "adapter.mcp.invoke";
 const DECIMALS: u32 = 7;
 const UNITS_PER_CENT: u128 = 10_u128.pow(DECIMALS - 2);
 

@@ -1,11 +1,16 @@
 //! Every provider's history: kept in memory for routing, and saved in batches for other replicas
 //! and for restarts. A crash loses at most the last second of it, and no money depends on it.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use stellar_agent_database::{Database, DatabaseError, Migrations, Row, Transaction, params};
 use stellar_agent_protocol::Timestamp;
+use stellar_agent_provider_kit::Payer;
 
 use super::history::{HealthState, History, Rules, Standing};
 
@@ -13,50 +18,10 @@ pub(super) const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// Weights are stored in billionths.
 const WEIGHT_SCALE: f64 = 1e9;
 
-macro_rules! schema {
-    ($integer:literal, $options:literal) => {
-        concat!(
-            "CREATE TABLE network_standings (registration ",
-            $integer,
-            " PRIMARY KEY,",
-            "successes ",
-            $integer,
-            " NOT NULL CHECK (successes >= 0),",
-            "failures ",
-            $integer,
-            " NOT NULL CHECK (failures >= consecutive_failures),",
-            "success_weight ",
-            $integer,
-            " NOT NULL,",
-            "failure_weight ",
-            $integer,
-            " NOT NULL,",
-            "consecutive_failures ",
-            $integer,
-            " NOT NULL CHECK (consecutive_failures >= 0),",
-            "last_success_ms ",
-            $integer,
-            ",",
-            "last_failure_ms ",
-            $integer,
-            ",",
-            "trial_until_ms ",
-            $integer,
-            " NOT NULL,",
-            "change_number ",
-            $integer,
-            " NOT NULL)",
-            $options,
-            ";",
-            "CREATE INDEX network_standings_changes ON network_standings (change_number)",
-        )
-    };
-}
-
 const MIGRATIONS: Migrations = Migrations {
     component: "network_standings",
-    sqlite: &[schema!("INTEGER", " STRICT")],
-    postgres: &[schema!("BIGINT", "")],
+    sqlite: &[include_str!("../../migrations/sqlite/standings_1.sql")],
+    postgres: &[include_str!("../../migrations/postgres/standings_1.sql")],
 };
 
 macro_rules! select {
@@ -85,6 +50,8 @@ struct Memory {
     unsaved: HashMap<i64, History>,
     /// Until when a half-open provider's one trial is taken.
     trials: HashMap<i64, i64>,
+    /// The latest buyers whose input a provider has refused since it last delivered.
+    refused: HashMap<i64, VecDeque<Payer>>,
 }
 
 struct Saved {
@@ -114,12 +81,29 @@ impl Standings {
     }
 
     pub fn record(&self, registration: i64, call: History) {
-        let Memory { current, unsaved, trials } = &mut *self.memory.lock();
+        let Memory { current, unsaved, trials, .. } = &mut *self.memory.lock();
         for runs in [current, unsaved] {
             let run = runs.entry(registration).or_default();
             *run = run.then(call, &self.rules);
         }
         trials.remove(&registration);
+    }
+
+    /// Counts a refused input as a failure, but once for each buyer in a run of failures. Such a
+    /// call is free, so one buyer could otherwise keep a working provider from all the others.
+    pub fn record_refusal(&self, registration: i64, buyer: Payer) {
+        let run = self.history(registration).consecutive_failures;
+        // The trial of a half-open provider always counts.
+        if run < self.rules.unhealthy_threshold {
+            let mut memory = self.memory.lock();
+            let refused = memory.refused.entry(registration).or_default();
+            refused.truncate(run as usize);
+            if refused.contains(&buyer) {
+                return;
+            }
+            refused.push_front(buyer);
+        }
+        self.record(registration, History::failure(now_ms()));
     }
 
     /// Whether a call may go to the provider now. Of all the calls on all replicas that find it

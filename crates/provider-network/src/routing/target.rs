@@ -68,11 +68,12 @@ impl Target {
 
 /// The price of the provider's most specific offer for `capability`.
 pub(super) fn offered_price(provider: &Provider, capability: &Capability) -> Option<Amount> {
-    let same = |ours: &Option<String>, theirs: &Option<String>| ours.is_some() && ours == theirs;
+    let same =
+        |ours: &Option<String>, theirs: Option<&str>| ours.is_some() && ours.as_deref() == theirs;
     let offers = || provider.offers.iter();
     offers()
-        .find(|offer| same(&offer.tool_name, &capability.tool_name))
-        .or_else(|| offers().find(|offer| same(&offer.task_ref, &capability.task_ref)))
+        .find(|offer| same(&offer.tool_name, capability.tool_name.as_deref()))
+        .or_else(|| offers().find(|offer| same(&offer.task_ref, capability.lane())))
         .map(|offer| offer.price_usd)
 }
 

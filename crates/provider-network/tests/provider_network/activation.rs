@@ -1,10 +1,17 @@
 //! The operator's decisions, and how they reach every replica.
 
-use serde_json::json;
-use stellar_agent_chain::{Keypair, registry::Registry, xdr};
+use axum::{Json, Router, routing::post};
+use http::Request;
+use serde_json::{Value, json};
+use stellar_agent_chain::{
+    Keypair,
+    registry::Registry,
+    xdr::{self, ReadXdr, WriteXdr},
+};
 use stellar_agent_protocol::Address;
+use stellar_agent_transport::Server;
 
-use crate::world::{Endpoint, World};
+use crate::world::{Endpoint, World, send};
 
 #[tokio::test]
 async fn activation_needs_a_payee_that_can_receive() {
@@ -97,4 +104,45 @@ async fn a_removed_id_starts_afresh_on_every_replica() {
         assert!(directory.serving_tool("old").is_none() && directory.serving_tool("new").is_some());
         assert_eq!(directory.changed_since(0).len(), 2);
     }
+}
+
+/// The devnet keeps no account data, so this RPC adds SEP-29's mark to every account.
+async fn rpc_where_all_ask_for_memos(world: &World) -> String {
+    let devnet = world.devnet.rpc_url();
+    let relay = async move |Json(request): Json<Value>| {
+        let forward = Request::post(&devnet).header("content-type", "application/json");
+        let mut answer = send(forward, request.to_string()).await.body;
+        let key = request["params"]["keys"][0].as_str().unwrap_or_default();
+        if let Ok(xdr::LedgerKey::Data(xdr::LedgerKeyData { account_id, data_name })) =
+            xdr::LedgerKey::from_xdr_base64(key, xdr::Limits::none())
+        {
+            let (data_value, ext) = (b"1".to_vec().try_into().unwrap(), xdr::DataEntryExt::V0);
+            let entry = xdr::DataEntry { account_id, data_name, data_value, ext };
+            let entry = xdr::LedgerEntryData::Data(entry).to_xdr_base64(xdr::Limits::none());
+            answer["result"]["entries"] =
+                json!([{ "key": key, "xdr": entry.unwrap(), "lastModifiedLedgerSeq": 1 }]);
+        }
+        Json(answer)
+    };
+    let server = Server::bind(([127, 0, 0, 1], 0).into(), None).await.unwrap();
+    let url = server.url();
+    tokio::spawn(server.serve(Router::new().route("/", post(relay)), std::future::pending()));
+    url
+}
+
+#[tokio::test]
+async fn a_payee_that_asks_for_a_memo_needs_its_muxed_address() {
+    let (world, endpoint) = (World::new().await, Endpoint::start().await);
+    let rpc_url = rpc_where_all_ask_for_memos(&world).await;
+    let node = world.start_with(|options| options.rpc_url = rpc_url).await;
+    let (acme, payee) =
+        (node.register(endpoint.offering("acme", "t", "1")).await, world.payee().await);
+    node.update(&acme, json!({ "payout_address": payee })).await.ok();
+    let answer = node.set_status("acme", "active").await;
+    assert!(answer.refused(409, "payout_address_cannot_receive").contains("memo"));
+
+    let ed25519 = payee.0.into();
+    let muxed = xdr::MuxedAccount::MuxedEd25519(xdr::MuxedAccountMed25519 { id: 7, ed25519 });
+    node.update(&acme, json!({ "payout_address": muxed.to_string() })).await.ok();
+    node.set_status("acme", "active").await.ok();
 }

@@ -107,8 +107,7 @@ fn key_in(file: &Path) -> Result<Secret> {
     if file.exists() {
         return secret_file::read(file);
     }
-    let path = std::path::absolute(file)?;
-    Secret::from_file(&path).with_context(|| format!("cannot write {}", file.display()))
+    Secret::from_file(file).with_context(|| format!("cannot write {}", file.display()))
 }
 
 fn balance(answer: &Value) -> String {

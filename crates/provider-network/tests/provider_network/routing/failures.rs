@@ -7,7 +7,10 @@ use stellar_agent_transport::Server;
 use tokio::net::TcpSocket;
 
 use super::{Market, assert_failed, tool};
-use crate::world::Reply;
+use crate::{
+    ledger::{assert_sound, first_offer},
+    world::{CreditCall, CreditKey, Reply},
+};
 
 #[tokio::test]
 async fn a_call_that_was_not_processed_fails_over_under_the_same_quote_id() {
@@ -114,4 +117,26 @@ async fn the_budget_ends_a_call_before_the_providers_own_timeout() {
     slow.endpoint.always(Reply::Hang);
     assert_failed(&market.call().await, "The provider did not answer in time");
     assert_eq!(market.counts(&slow), (0, 1));
+}
+
+#[tokio::test]
+async fn a_credit_call_fails_over_and_is_debited_once_for_the_stand_in() {
+    let market = Market::new(tool(), json!({})).await;
+    let Market { world, node } = &market;
+    let offer = json!({ "tool_name": "echo", "title": "Echo", "price_usd": "0.002" });
+    let maker = market.enrol("maker", json!({ "tool_names": ["echo"], "offers": [offer] })).await;
+    let (stand_in, key) = (market.echoing("stand-in").await, CreditKey::random());
+    key.top_up(world, node).await;
+    maker.endpoint.always(Reply::Status(503));
+
+    let job = CreditCall::new(&first_offer(node).await, json!({})).send(node, &key).await.body;
+    assert_eq!(job["deliveryReceipt"]["delivery"]["provider_id"], "stand-in", "{job}");
+    assert_eq!(key.balance(node).await.ok()["credits"], 998);
+    // 70% of the $0.002 that was collected, though the catalog's price is a cent.
+    for (seller, accrued) in [(&maker, "0"), (&stand_in, "14000")] {
+        let path = format!("providers/{}/earnings", seller.member.id);
+        let earnings = node.get(&path, Some(&seller.member.secret)).await.ok();
+        assert_eq!(earnings["payout_state"]["accrued_atomic"], accrued);
+    }
+    assert_sound(world, node).await;
 }

@@ -7,7 +7,10 @@ use stellar_agent_provider_network::routing::HealthState;
 use tokio::sync::Semaphore;
 
 use super::{Market, assert_failed, terms, tool};
-use crate::world::Reply;
+use crate::{
+    ledger::first_offer,
+    world::{CreditCall, CreditKey, Reply},
+};
 
 #[tokio::test]
 async fn three_failures_exclude_a_provider_on_every_replica_and_after_a_restart() {
@@ -96,5 +99,28 @@ async fn an_output_against_an_offers_schema_counts_against_its_maker_alone() {
         let job = json!(market.buy(&market.node, Some(&maker)).await);
         assert_eq!(job["error"]["code"], "output_invalid");
         assert_eq!((market.counts(&maker), market.counts(&stand_in)), ((1, failures), (0, 0)));
+    }
+}
+
+#[tokio::test]
+async fn one_buyers_bad_input_excludes_no_provider_but_that_of_three_does() {
+    let market = Market::new(tool(), json!({})).await;
+    let Market { world, node } = &market;
+    let offer = json!({ "tool_name": "echo", "title": "Echo", "price_usd": "0.01" });
+    let strict = market.enrol("strict", json!({ "tool_names": ["echo"], "offers": [offer] })).await;
+    strict.endpoint.next([400, 422, 413, 400].map(Reply::Status));
+    for _ in 0..4 {
+        assert_failed(&market.call().await, "answered 4");
+    }
+    assert_eq!(market.deliverer().await, "strict");
+    assert_eq!(market.counts(&strict), (1, 1));
+
+    strict.endpoint.always(Reply::Status(400));
+    assert_failed(&market.call().await, "answered 400");
+    for state in [HealthState::Healthy, HealthState::Unhealthy] {
+        let key = CreditKey::random();
+        key.top_up(world, node).await;
+        CreditCall::new(&first_offer(node).await, json!({})).send(node, &key).await;
+        assert_eq!(market.standing(&strict).health.state, state);
     }
 }

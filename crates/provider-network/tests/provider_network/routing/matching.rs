@@ -130,3 +130,17 @@ async fn a_crowd_is_ranked_like_a_few() {
     market.node.set_status("p1", "suspended").await.ok();
     assert_eq!(market.deliverer().await, "p2");
 }
+
+#[tokio::test]
+async fn a_tool_is_matched_by_the_task_ref_that_it_is_sent_with() {
+    let market = Market::new(tool(), json!({})).await;
+    let offers =
+        [json!({ "task_ref": "adapter.mcp.invoke", "title": "Any", "price_usd": "0.003" })];
+    let declared = json!({ "task_refs": ["adapter.mcp.invoke"], "offers": offers });
+    let lane = market.enrol("lane", declared).await;
+    let delivery = market.delivery(&market.call().await).await;
+    assert_eq!((&*delivery.provider_id, delivery.price), ("lane", usd("0.003")));
+    assert_eq!(lane.endpoint.seen()[0].body["task_ref"], "adapter.mcp.invoke");
+    let _tool = market.echoing("tool").await;
+    assert_eq!(market.deliverer().await, "tool");
+}

@@ -12,7 +12,7 @@ use axum::{
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use stellar_agent_transport::Server;
+use stellar_agent_transport::{Server, TlsFiles};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -55,8 +55,12 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub async fn start() -> Self {
+        Self::with_tls(None).await
+    }
+
+    pub async fn with_tls(tls: Option<TlsFiles>) -> Self {
         let script = Arc::<Script>::default();
-        let server = Server::bind(([127, 0, 0, 1], 0).into(), None).await.unwrap();
+        let server = Server::bind(([127, 0, 0, 1], 0).into(), tls).await.unwrap();
         let url = format!("{}/execute", server.url());
         let app = Router::new().route("/execute", post(execute)).with_state(script.clone());
         let server = AbortOnDropHandle::new(tokio::spawn(server.serve(app, pending())));
