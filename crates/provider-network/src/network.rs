@@ -25,6 +25,8 @@ use crate::{
 
 /// The shortest `NETWORK_SECRET`: it is hashed once, so it must not be guessable.
 const MIN_SECRET_CHARS: usize = 32;
+/// Nothing limits guesses at the operator token.
+const MIN_OPERATOR_TOKEN_CHARS: usize = 16;
 
 /// Why a network did not start.
 #[derive(Debug, thiserror::Error)]
@@ -99,6 +101,7 @@ impl Network {
                  make one with `openssl rand -hex 32`"
             )));
         }
+        check_tokens(options.operator_token.as_ref(), options.registration_token.as_ref(), dev)?;
         let public_url = options.public_url.trim_end_matches('/').to_owned();
         let secrets = Secrets::new(&options.secret);
         let admission = Admission::new(&config.registration, options.registration_token.as_ref())?;
@@ -211,6 +214,23 @@ impl Network {
         self.directory.refresh_or_warn().await;
         shop::restock_or_warn(self).await;
     }
+}
+
+fn check_tokens(
+    operator: Option<&Secret>,
+    registration: Option<&Secret>,
+    dev: bool,
+) -> Result<(), StartError> {
+    let Some(operator) = operator else { return Ok(()) };
+    let problem = if registration.is_some_and(|it| it.hash() == operator.hash()) {
+        "is also the REGISTRATION_TOKEN, which would make every invited provider an operator".into()
+    } else if !dev && operator.expose().len() < MIN_OPERATOR_TOKEN_CHARS {
+        format!("needs {MIN_OPERATOR_TOKEN_CHARS} random characters or more")
+    } else {
+        return Ok(());
+    };
+    let advice = "make one with `openssl rand -hex 32`";
+    Err(StartError::Setting(format!("OPERATOR_TOKEN {problem}; {advice}")))
 }
 
 impl Deref for Network {

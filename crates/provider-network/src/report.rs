@@ -4,7 +4,7 @@ use axum::{Json, Router, extract::State, middleware::map_response, routing::get}
 use jiff::{Timestamp, civil::Date, tz::Offset};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use stellar_agent_database::DatabaseError;
+use stellar_agent_database::{DatabaseError, Transaction, params};
 
 use crate::{
     Network,
@@ -50,12 +50,12 @@ async fn report(
     let books = network.database.read(move |tx| {
         Ok::<_, DatabaseError>((
             ledger::totals(tx, during.clone())?,
-            ledger::totals(tx, 0..i64::MAX)?,
+            debts(tx)?,
             ledger::top_earners(tx, during.start, TOP_EARNERS)?,
             payouts::recent(tx, during.clone(), MAX_LISTED)?,
         ))
     });
-    let (moved, held, top_earners, payouts) = books.await?;
+    let (moved, (owed, unspent_credits), top_earners, payouts) = books.await?;
     let top_earners = top_earners.iter().map(|(registration, day)| {
         let provider = network.directory.registration(*registration);
         json!({
@@ -92,8 +92,8 @@ async fn report(
             it.last_self_test.as_ref().is_some_and(|test| period.contains(&test.at.as_millisecond()))
         }),
         "now": {
-            "owed_atomic": (held.earned + held.pending).to_string(),
-            "unspent_credits_atomic": held.credits.to_string(),
+            "owed_atomic": owed.to_string(),
+            "unspent_credits_atomic": unspent_credits.to_string(),
             "active": count(Status::Active),
             "suspended": count(Status::Suspended),
             "pending": list(&|it| it.status == Status::Pending),
@@ -103,6 +103,15 @@ async fn report(
             }),
         },
     })))
+}
+
+/// What providers are owed, and the credits that are not spent, from the kept balances.
+fn debts(tx: &Transaction<'_>) -> Result<(i64, i64), DatabaseError> {
+    let sql = "SELECT \
+               (SELECT CAST(COALESCE(SUM(accrued - paid), 0) AS BIGINT) FROM ledger_balances), \
+               (SELECT CAST(COALESCE(SUM(balance), 0) AS BIGINT) FROM credit_accounts)";
+    let sums = tx.all(sql, params![], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    Ok(sums.into_iter().next().unwrap_or_default())
 }
 
 fn summary(network: &Network, provider: &Provider) -> Value {

@@ -198,6 +198,9 @@ impl Catalog {
 
     /// Reads one provider's manifest now, as when its challenge disagrees with the listed one.
     pub async fn refresh_provider(&self, manifest_url: &str) {
+        if self.0.list.read().providers.get(manifest_url).is_some_and(|it| it.is_placed) {
+            return;
+        }
         match self.0.source.fetch(manifest_url).await {
             Ok(manifest) => self.update(manifest_url, manifest).await,
             Err(error) => warn_unreadable(manifest_url, &error),

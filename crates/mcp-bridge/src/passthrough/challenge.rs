@@ -13,6 +13,7 @@ use stellar_agent_transport::http::{Request, StatusCode};
 use stellar_agent_transport::{Bytes, Limits};
 use tokio::time::timeout;
 
+use super::link::Link;
 use super::ticket;
 use crate::{Catalog, Listed, content};
 
@@ -24,13 +25,18 @@ const MAX_REASON_BYTES: usize = 100;
 
 /// The answer to an unpaid call. The provider sees the input first, so that nobody signs for a job
 /// that it would refuse.
-pub(super) async fn ask(catalog: &Catalog, listed: Arc<Listed>, input: Bytes) -> CallToolResult {
+pub(super) async fn ask(
+    catalog: &Catalog,
+    link: &Link,
+    listed: Arc<Listed>,
+    input: Bytes,
+) -> CallToolResult {
     let limit = listed.service().input_limit();
     if input.len() > limit {
         let size = input.len();
         return content::error(format!("The arguments are {size} bytes; this tool takes {limit}."));
     }
-    let asked = match providers_challenge(catalog, &listed, input).await {
+    let asked = match providers_challenge(link, &listed, input).await {
         Ok(asked) => asked,
         Err(Trouble::Problem(problem)) => {
             return content::problem("The provider will not take this call.", &problem);
@@ -50,16 +56,11 @@ pub(super) async fn ask(catalog: &Catalog, listed: Arc<Listed>, input: Bytes) ->
     }
 }
 
-async fn providers_challenge(
-    catalog: &Catalog,
-    listed: &Listed,
-    input: Bytes,
-) -> Result<Value, Trouble> {
+async fn providers_challenge(link: &Link, listed: &Listed, input: Bytes) -> Result<Value, Trouble> {
     let unreadable = || Trouble::Unexpected(StatusCode::PAYMENT_REQUIRED.as_u16());
     let request = Request::post(listed.manifest.create_job_url(&listed.service().name));
     let request = request.header(CONTENT_TYPE, "application/json").body(input);
-    let response = catalog.http().send(request.map_err(|_| unreadable())?, LIMITS).await;
-    let response = response.map_err(Trouble::Unreachable)?;
+    let response = link.send(request.map_err(|_| unreadable())?, LIMITS).await?;
     if response.status() != StatusCode::PAYMENT_REQUIRED {
         return Err(Trouble::of(&response));
     }

@@ -1,6 +1,7 @@
 //! A server with no wallet. It speaks x402's MCP transport, so the caller pays.
 
 mod challenge;
+mod link;
 mod relay;
 mod reply;
 mod ticket;
@@ -24,6 +25,7 @@ use stellar_agent_protocol::x402::{self, PaymentPayload, reason};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
+use self::link::Link;
 use self::relay::{Order, Relay};
 use self::ticket::Ticket;
 use crate::{Catalog, content};
@@ -56,6 +58,7 @@ const INSTRUCTIONS: &str = "These tools cost money, and this server has no walle
 #[derive(Clone, Debug)]
 pub struct Passthrough {
     catalog: Catalog,
+    link: Link,
     patience: Duration,
     leading: Arc<[String]>,
 }
@@ -66,7 +69,15 @@ impl Passthrough {
 
     /// Offers what `catalog` lists, now and as it changes.
     pub fn new(catalog: Catalog) -> Self {
-        Self { catalog, patience: DEFAULT_PATIENCE, leading: Arc::default() }
+        let link = Link::Http(catalog.http().clone());
+        Self { catalog, link, patience: DEFAULT_PATIENCE, leading: Arc::default() }
+    }
+
+    /// For an embedder that serves every provider itself, with `router` at the public `path`.
+    /// Calls go straight there, and a ticket opens its job even if the provider is not listed.
+    #[must_use]
+    pub fn in_process(self, path: impl Into<String>, router: axum::Router) -> Self {
+        Self { link: Link::InProcess { path: path.into(), router }, ..self }
     }
 
     /// How long a call waits for its job before it hands back a ticket. The default is 45 s.
@@ -96,7 +107,7 @@ impl Passthrough {
         }
         let unknown = || ErrorData::invalid_params(format!("no tool is called {name:?}"), None);
         let listed = self.catalog.get(name).ok_or_else(unknown)?;
-        Ok(challenge::ask(&self.catalog, listed, input.to_string().into()).await)
+        Ok(challenge::ask(&self.catalog, &self.link, listed, input.to_string().into()).await)
     }
 
     /// Neither the input nor the price is checked here. Either may have changed since the job was
@@ -129,8 +140,8 @@ impl Passthrough {
         };
         let ticket = Ticket::new(&url, &service, binding, &authorization, secret);
         let order = Some(Order { input: input.to_string().into(), payment: header });
-        let http = self.catalog.http();
-        let relay = Relay { http, manifest: &manifest, ticket: &ticket, order, status };
+        let (link, base_url) = (&self.link, manifest.base_url.as_str());
+        let relay = Relay { link, base_url, ticket: &ticket, order, status };
         let outcome = relay.follow(self.patience).await;
         if let Some(reason) = outcome.reason_to_pay_anew() {
             // The price may be what changed.
@@ -153,11 +164,12 @@ impl Passthrough {
         let Some(Ok(ticket)) = input["ticket"].as_str().map(str::parse::<Ticket>) else {
             return content::error("Give `ticket` exactly as the unfinished call returned it.");
         };
-        let Some(manifest) = self.catalog.manifest(&ticket.manifest_url) else {
+        let (link, manifest) = (&self.link, self.catalog.manifest(&ticket.manifest_url));
+        let listed = manifest.as_ref().map(|manifest| manifest.base_url.as_str());
+        let Some(base_url) = listed.or_else(|| link.unlisted_base_url(&ticket.manifest_url)) else {
             return reply::provider_not_listed();
         };
-        let http = self.catalog.http();
-        let relay = Relay { http, manifest: &manifest, ticket: &ticket, order: None, status };
+        let relay = Relay { link, base_url, ticket: &ticket, order: None, status };
         let outcome = relay.follow(self.patience).await;
         reply::of(outcome, &ticket, None).await
     }

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use stellar_agent_payment_client::{Answer, Ask, Trouble};
 use stellar_agent_protocol::x402::{self, SettleResponse, reason};
-use stellar_agent_protocol::{Charged, FailureCode, JobView, Manifest, Problem, header};
+use stellar_agent_protocol::{Charged, FailureCode, JobView, Problem, header};
 use stellar_agent_transport::http::header::{ACCEPT, CONTENT_TYPE};
 use stellar_agent_transport::http::{self, HeaderValue, Request, Response, StatusCode};
-use stellar_agent_transport::{Bytes, HttpClient, Limits};
+use stellar_agent_transport::{Bytes, Limits};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use super::link::Link;
 use super::ticket::Ticket;
 
 const JSON: &str = "application/json";
@@ -61,8 +62,8 @@ impl Outcome {
 }
 
 pub(super) struct Relay<'a> {
-    pub(super) http: &'a HttpClient,
-    pub(super) manifest: &'a Manifest,
+    pub(super) link: &'a Link,
+    pub(super) base_url: &'a str,
     pub(super) ticket: &'a Ticket,
     /// None when a job is only being collected.
     pub(super) order: Option<Order>,
@@ -83,9 +84,9 @@ impl Relay<'_> {
         let mut if_missing = Outcome::NotFound;
         loop {
             let Ok(request) = self.request(ask) else { return Outcome::Unknown(None) };
-            let response = self.http.send(request, LIMITS).await;
+            let response = self.link.send(request, LIMITS).await;
             may_have_landed |= ask == Ask::CreateJob
-                && response.as_ref().map_or_else(|error| !error.never_sent(), leaves_doubt);
+                && response.as_ref().map_or_else(|trouble| !never_sent(trouble), leaves_doubt);
             let wants_payment = response
                 .as_ref()
                 .is_ok_and(|response| response.status() == StatusCode::PAYMENT_REQUIRED);
@@ -93,7 +94,7 @@ impl Relay<'_> {
                 Ok(response) => {
                     Answer::read(&response, ask, self.ticket.job_id(), &self.ticket.service)
                 }
-                Err(error) => Answer::Trouble(Trouble::Unreachable(error)),
+                Err(trouble) => Answer::Trouble(trouble),
             };
             let wait = match answer {
                 Answer::Finished(view) => return Outcome::Finished(view),
@@ -139,18 +140,22 @@ impl Relay<'_> {
         let request = Request::builder()
             .header(ACCEPT, JSON)
             .header(header::JOB_TOKEN, secret(&self.ticket.token())?);
-        let job = self.ticket.job_id();
+        let (base_url, job) = (self.base_url, self.ticket.job_id());
         match (ask, &self.order) {
             (Ask::CreateJob, Some(order)) => request
                 .method(http::Method::POST)
-                .uri(self.manifest.create_job_url(&self.ticket.service))
+                .uri(format!("{base_url}/services/{}/jobs", self.ticket.service))
                 .header(CONTENT_TYPE, JSON)
                 .header(header::IDEMPOTENCY_KEY, job.to_string())
                 .header(header::PAYMENT_SIGNATURE, secret(&order.payment)?)
                 .body(order.input.clone()),
-            _ => request.uri(self.manifest.result_url(job)).body(Bytes::new()),
+            _ => request.uri(format!("{base_url}/jobs/{job}/result")).body(Bytes::new()),
         }
     }
+}
+
+fn never_sent(trouble: &Trouble) -> bool {
+    matches!(trouble, Trouble::Unreachable(error) if error.never_sent())
 }
 
 /// Whether the payment may have been submitted, for all that this answer to create-job says.

@@ -83,15 +83,7 @@ impl Search {
     fn results(&self, network: &Network) -> Vec<Arc<Item>> {
         let query = self.q.to_lowercase();
         let words: Vec<_> = query.split_whitespace().take(MAX_QUERY_WORDS).collect();
-        let mut items = network.shop.items();
-        if !words.is_empty() {
-            items.retain(|item| {
-                let about = item.description.as_deref().unwrap_or_default();
-                let text = [&item.title, &capability(item), &seller(network, item), about];
-                let text = text.join(" ").to_lowercase();
-                words.iter().all(|word| text.contains(word))
-            });
-        }
+        let mut items = network.shop.search(&words);
         match self.sort {
             Order::Listed => {}
             Order::Price => items.sort_by_key(|item| item.price),
@@ -144,7 +136,7 @@ impl Row {
             description: item.description.clone().unwrap_or_default(),
             capability: capability(item),
             seller: seller(network, item),
-            credit_price: crate::credits::price_in_credits(item.price, &network.config.credits),
+            credit_price: item.credit_price,
             x402_price: item.x402_price,
             health: standing.map_or_else(of_entry, |standing| standing.health.state),
             reputation: standing.map(|standing| standing.reputation),

@@ -2,7 +2,10 @@
 
 use axum::{extract::State, response::IntoResponse};
 use bytes::Bytes;
-use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_TYPE};
+use http::{
+    StatusCode,
+    header::{ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_TYPE},
+};
 use serde::Serialize;
 use stellar_agent_protocol::Amount;
 
@@ -45,7 +48,9 @@ struct Row<'a> {
 
 pub(super) async fn show(State(network): State<Network>) -> impl IntoResponse {
     let cached = network.shop.shelves.read().catalog.clone();
-    let body = cached.get_or_init(|| render(&network)).clone();
+    // Thousands of rows take long enough to hold up the calls on this thread.
+    let body = cached.get_or_try_init(|| tokio::task::spawn_blocking(move || render(&network)));
+    let body = body.await.cloned().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
     ([(CONTENT_TYPE, "application/json"), (ACCESS_CONTROL_ALLOW_ORIGIN, "*")], body)
 }
 

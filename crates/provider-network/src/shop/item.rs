@@ -50,6 +50,8 @@ pub struct Item {
     pub x402_price: Amount,
     /// What credits pay: its own price, rounded up to whole credits.
     pub credit_price: Amount,
+    /// Made once, since anyone may search.
+    pub(super) search_text: String,
     input_schema: Option<Value>,
     pub(super) output_schema: Option<Value>,
 }
@@ -85,7 +87,10 @@ impl Item {
             output_schema,
         };
         let (registration, provider_id) = (provider.registration, provider.provider_id.clone());
-        Self::new(entry, Some(Seller { registration, provider_id }), config)
+        let mut item = Self::new(entry, Some(Seller { registration, provider_id }), config);
+        let label = provider.label.as_deref().unwrap_or_default();
+        item.search_text += &format!(" {} {label}", provider.provider_id).to_lowercase();
+        item
     }
 
     pub(super) fn new(entry: CatalogEntry, seller: Option<Seller>, config: &Config) -> Self {
@@ -97,6 +102,8 @@ impl Item {
             Some(seller) => format!("{}.{}", seller.provider_id, seller.registration),
             None => "catalog".to_owned(),
         };
+        let words = selectors.into_iter().chain([&entry.title, &entry.description]).flatten();
+        let search_text = words.map(|text| text.to_lowercase()).collect::<Vec<_>>().join(" ");
         Self {
             listing_id: format!("{owner}.{}", &digest[..CAPABILITY_DIGITS]),
             service: service_name(&name),
@@ -107,6 +114,7 @@ impl Item {
             price,
             x402_price: price.max(config.min_payment_usd),
             credit_price: price_in_credits(price, &config.credits),
+            search_text,
             input_schema: entry.input_schema,
             output_schema: entry.output_schema,
         }

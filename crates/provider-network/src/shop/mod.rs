@@ -6,11 +6,7 @@ mod handler;
 mod item;
 mod tools;
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use axum::{Router, routing::get};
 use bytes::Bytes;
@@ -45,7 +41,7 @@ struct Shelves {
     entries: Vec<Arc<Item>>,
     offers: BTreeMap<Registration, Vec<Arc<Item>>>,
     /// The answer to `GET /v1/catalog`, made when it is first asked for after a change.
-    catalog: Arc<OnceLock<Bytes>>,
+    catalog: Arc<tokio::sync::OnceCell<Bytes>>,
 }
 
 impl Shop {
@@ -60,6 +56,14 @@ impl Shop {
         shelves.entries.iter().chain(shelves.offers.values().flatten()).cloned().collect()
     }
 
+    /// The items whose title, capability, seller or description hold each of `words`, which are
+    /// in lowercase.
+    pub(crate) fn search(&self, words: &[&str]) -> Vec<Arc<Item>> {
+        let mut items = self.items();
+        items.retain(|item| words.iter().all(|word| item.search_text.contains(word)));
+        items
+    }
+
     /// What one provider has on sale.
     pub fn offers_of(&self, registration: Registration) -> Vec<Arc<Item>> {
         self.shelves.read().offers.get(&registration).cloned().unwrap_or_default()
@@ -72,7 +76,7 @@ pub(crate) fn routes(network: &Network) -> Router {
         .route("/v1/catalog", get(catalog::show))
         .with_state(network.clone())
         .nest(LISTINGS_PATH, network.engine.router())
-        .merge(network.shop.tools.router())
+        .merge(network.shop.tools.router(network.engine.router()))
 }
 
 /// Puts everything on sale, and keeps it in step with the directory.

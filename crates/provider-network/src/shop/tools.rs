@@ -18,7 +18,7 @@ use stellar_agent_protocol::{Manifest, Mode};
 use stellar_agent_transport::HttpClient;
 use url::Url;
 
-use super::Item;
+use super::{Item, LISTINGS_PATH};
 use crate::{Config, StartError, providers::Registration};
 
 /// Orders the claims to a name. The operator's have no registration, and so come first.
@@ -29,7 +29,9 @@ pub(super) struct Tools {
     catalog: Catalog,
     claims: Mutex<HashMap<String, Claims>>,
     public_url: String,
-    router: Router,
+    listings_path: String,
+    passthrough: Passthrough,
+    access: Access,
 }
 
 impl Tools {
@@ -43,19 +45,26 @@ impl Tools {
             .and_then(|access| access.allow_origin(&url.origin().ascii_serialization()))
             .map_err(|error| refuse(&error))?;
 
-        // It calls only the network's own public URL.
+        // Manifests are placed and calls stay in the process, so the client is never used.
         let catalog =
             Catalog::open(HttpClient::trusted(), Mode::for_url(public_url), Location::Memory).await;
         let catalog = catalog.map_err(|error| StartError::Setting(error.to_string()))?;
         let mut own: Vec<_> = config.catalog.iter().filter_map(|it| it.tool_name.clone()).collect();
         own.sort();
         own.dedup();
-        let router = http::router(Passthrough::new(catalog.clone()).leading_with(own), access);
-        Ok(Self { catalog, claims: Mutex::default(), public_url: public_url.to_owned(), router })
+        Ok(Self {
+            passthrough: Passthrough::new(catalog.clone()).leading_with(own),
+            catalog,
+            claims: Mutex::default(),
+            public_url: public_url.to_owned(),
+            listings_path: format!("{}{LISTINGS_PATH}", url.path().trim_end_matches('/')),
+            access,
+        })
     }
 
-    pub fn router(&self) -> Router {
-        self.router.clone()
+    pub fn router(&self, listings: Router) -> Router {
+        let passthrough = self.passthrough.clone().in_process(&self.listings_path, listings);
+        http::router(passthrough, self.access.clone())
     }
 
     pub fn publish(&self, item: &Item, manifest: &Manifest) {

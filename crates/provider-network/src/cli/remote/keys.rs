@@ -20,6 +20,8 @@ impl RotateKeys {
     pub async fn run(self, json: bool) -> Result<()> {
         let body = json!({ "revoke": self.revoke });
         let answer = self.remote.operator()?.post("receipt-keys/rotate", &body).await?;
-        present(json, &answer, || fields([("Signing key", text(&answer["key_id"]))]))
+        let signing = ("Signing key", text(&answer["key_id"]));
+        let revoked = self.revoke.map(|key_id| ("Revoked", key_id));
+        present(json, &answer, || fields([signing].into_iter().chain(revoked)))
     }
 }

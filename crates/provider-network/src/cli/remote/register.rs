@@ -10,7 +10,7 @@ use stellar_agent_payment_client::terminal::{self, input};
 use stellar_agent_transport::cli::UsageError;
 
 use super::{
-    client::{Remote, present, provider_id},
+    client::{Remote, present, provider_id, text},
     describe,
     owner::OwnerSecret,
 };
@@ -116,9 +116,10 @@ impl Register {
         }
         present(json, &answer, || words)?;
         if answer["status"] == "pending" {
-            terminal::log(
-                "Next: run `provider-network self-test`, then ask the operator to activate you.",
-            );
+            let id = terminal::one_line(&text(&answer["provider_id"]), usize::MAX);
+            terminal::log(format!(
+                "Next: run `provider-network self-test {id}`, then ask the operator to activate you."
+            ));
         }
         Ok(())
     }

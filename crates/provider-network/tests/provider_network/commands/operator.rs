@@ -1,5 +1,7 @@
+use futures_util::future::join_all;
+
 use super::*;
-use crate::world::Reply;
+use crate::world::{CreditCall, CreditKey, Reply};
 
 #[tokio::test]
 async fn changed_terms_are_not_activated_unseen() {
@@ -91,4 +93,60 @@ async fn a_rotated_receipt_key_is_published() {
     let published = node.get("/.well-known/delivery-receipt-keys", None).await.ok();
     assert_eq!(published["keys"].as_array().unwrap().len(), 2);
     assert!(published["keys"].to_string().contains(rotated["key_id"].as_str().unwrap()));
+
+    let (shell, leaked) = (Shell::operator(&node), rotated["key_id"].as_str().unwrap());
+    shell
+        .run(&format!("rotate-keys --revoke {leaked}"))
+        .await
+        .shows(&[&format!("Revoked {leaked}")]);
+    let published = node.get("/.well-known/delivery-receipt-keys", None).await.ok();
+    let keys = published["keys"].as_array().unwrap().iter();
+    let revoked: Vec<_> =
+        keys.filter(|key| key["revoked"] == true).map(|key| &key["kid"]).collect();
+    assert_eq!(revoked, [leaked]);
+}
+
+#[tokio::test]
+async fn the_list_goes_on_past_one_page() {
+    let (world, endpoint) = (World::new().await, Endpoint::start().await);
+    let node = world.start().await;
+    let ids: Vec<_> = (0..501).map(|number| format!("p{number:03}")).collect();
+    join_all(ids.iter().map(|id| node.register(endpoint.offering(id, "echo", "0.1")))).await;
+    let listed = Shell::operator(&node).run("list --json").await.json();
+    let listed = listed["providers"].as_array().unwrap().iter();
+    assert!(listed.map(|it| it["provider_id"].as_str().unwrap()).eq(&ids));
+}
+
+#[tokio::test]
+async fn the_export_goes_on_past_one_page_and_the_report_agrees() {
+    let (world, endpoint) = (World::new().await, Endpoint::start().await);
+    let (node, key) = (world.start().await, CreditKey::random());
+    world.enrol(&node, endpoint.offering("acme", "echo", "0.001")).await;
+    key.top_up(&world, &node).await;
+    key.top_up(&world, &node).await;
+    let offer = &node.get("/v1/catalog", None).await.ok()["provider_offers"][0];
+    let calls: Vec<_> = (0..1001).map(|_| CreditCall::new(offer, json!({}))).collect();
+    for calls in calls.chunks(64) {
+        join_all(calls.iter().map(|call| call.send(&node, &key))).await;
+    }
+
+    let shell = Shell::operator(&node);
+    let csv = shell.run("earnings acme --csv").await.words();
+    let jobs = csv.split(' ').skip(1).map(|row| row.split(',').nth(2).unwrap().to_owned());
+    let mut jobs: Vec<_> = jobs.collect();
+    let mut bought: Vec<_> = calls.iter().map(|call| call.id.to_string()).collect();
+    jobs.sort();
+    bought.sort();
+    assert_eq!(jobs, bought);
+    shell.run("report").await.shows(&["now 0.8008 USDC Unspent credits 0.999 USDC"]);
+}
+
+#[tokio::test]
+async fn an_operator_token_that_is_guessable_or_shared_is_refused() {
+    let world = World::new().await;
+    let short =
+        Node::start(&world, |it| (it.dev, it.operator_token) = (false, Some("admin".into())));
+    assert!(short.await.err().unwrap().to_string().contains("OPERATOR_TOKEN needs 16"));
+    let shared = Node::start(&world, |it| it.registration_token = Some(OPERATOR_TOKEN.into()));
+    assert!(shared.await.err().unwrap().to_string().contains("also the REGISTRATION_TOKEN"));
 }

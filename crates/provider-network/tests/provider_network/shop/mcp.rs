@@ -1,12 +1,13 @@
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
-use stellar_agent_chain::{Authorization, LedgerClock, Transfer, make_payment};
+use stellar_agent_chain::{Authorization, LedgerClock, SignedPayment, Transfer, make_payment};
 use stellar_agent_mcp_bridge::{
     Bridge, Catalog, Location,
     http::{Access, router},
 };
 use stellar_agent_payment_client::{Connection, Wallet};
 use stellar_agent_protocol::{
-    Mode,
+    Digest, Mode, binding_hash,
     x402::{PaymentPayload, PaymentRequired},
 };
 use stellar_agent_transport::Server;
@@ -42,6 +43,21 @@ async fn tools(node: &Node) -> Vec<String> {
     listed["tools"].as_array().unwrap().iter().map(line).collect()
 }
 
+async fn with_payment(world: &World, node: &Node, mut call: Value) -> Value {
+    let mut asked = ask(&node.url, "tools/call", call.clone()).await;
+    let challenge: PaymentRequired =
+        serde_json::from_value(asked["structuredContent"].take()).unwrap();
+    let (terms, rpc) = (challenge.accepts[0].exact().unwrap(), &node.network.rpc);
+    let from = world.payer.account().into();
+    let transfer = Transfer { asset: terms.asset, from, to: terms.pay_to, amount: terms.amount };
+    let now = LedgerClock::start(rpc.clone()).await.unwrap().latest();
+    let authorization = Authorization::new(transfer, &now, terms.max_timeout_seconds);
+    let signed = make_payment(rpc, &world.payer, &authorization).await.unwrap().to_base64();
+    let payment = PaymentPayload::new(challenge.accepts[0].clone(), signed).echoing(&challenge);
+    call["_meta"] = json!({ "x402/payment": payment });
+    call
+}
+
 #[tokio::test]
 async fn offers_follow_the_servers_own_tools_and_a_name_stands_for_one_of_them() {
     let (world, endpoint) = (World::new().await, Endpoint::start().await);
@@ -66,23 +82,16 @@ async fn offers_follow_the_servers_own_tools_and_a_name_stands_for_one_of_them()
 #[tokio::test]
 async fn an_mcp_client_pays_once_for_a_tool_and_gets_the_providers_output() {
     let (world, endpoint) = (World::new().await, Endpoint::start().await);
-    let node = world.start().await;
+    // The server cannot reach its own public address: nothing listens there.
+    let public = tokio::net::TcpSocket::new_v4().unwrap();
+    public.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let public_url = format!("http://{}", public.local_addr().unwrap());
+    let node = world.start_with(|options| options.public_url = public_url).await;
     world.enrol(&node, endpoint.offering("acme", "weather.now", "0.01")).await;
     endpoint.always(Reply::Output(json!({ "celsius": 4 })));
 
-    let mut call = json!({ "name": "weather.now", "arguments": { "city": "Oslo" } });
-    let mut asked = ask(&node.url, "tools/call", call.clone()).await;
-    let challenge: PaymentRequired =
-        serde_json::from_value(asked["structuredContent"].take()).unwrap();
-    let (terms, rpc) = (challenge.accepts[0].exact().unwrap(), &node.network.rpc);
-    let from = world.payer.account().into();
-    let transfer = Transfer { asset: terms.asset, from, to: terms.pay_to, amount: terms.amount };
-    let now = LedgerClock::start(rpc.clone()).await.unwrap().latest();
-    let authorization = Authorization::new(transfer, &now, terms.max_timeout_seconds);
-    let signed = make_payment(rpc, &world.payer, &authorization).await.unwrap().to_base64();
-    let payment = PaymentPayload::new(challenge.accepts[0].clone(), signed).echoing(&challenge);
-    call["_meta"] = json!({ "x402/payment": payment });
-
+    let call = json!({ "name": "weather.now", "arguments": { "city": "Oslo" } });
+    let call = with_payment(&world, &node, call).await;
     for _ in 0..2 {
         let result = ask(&node.url, "tools/call", call.clone()).await;
         assert_eq!(result["structuredContent"], json!({ "celsius": 4 }), "{result}");
@@ -117,4 +126,32 @@ async fn the_paying_bridge_buys_an_offer_from_its_manifest() {
         ask(&origin, "tools/call", json!({ "name": "echo", "arguments": { "n": 1 } })).await;
     assert_eq!(result["structuredContent"], json!({ "n": 1 }), "{result}");
     assert_eq!(world.devnet.usdc_balance(world.pay_to), usd("0.01"));
+}
+
+/// The ticket that `call` would have got, had its job outlasted it.
+fn ticket_of(call: &Value, manifest_url: &str) -> String {
+    let (service, payment) = (text(call, "name"), &call["_meta"]["x402/payment"]);
+    let signed = SignedPayment::decode(text(&payment["payload"], "transaction")).unwrap();
+    let (paid, binding) = (signed.authorization(), binding_hash(service, &call["arguments"]));
+    let secret = &payment["extensions"]["job-secret"]["info"]["secret"];
+    let seed = json!(["ticket", binding.unwrap(), paid.payer(), paid.nonce, secret]);
+    format!("{service}.{}.{}", URL_SAFE_NO_PAD.encode(manifest_url), Digest::of(seed.to_string()))
+}
+
+#[tokio::test]
+async fn a_ticket_outlives_its_offer_and_a_restart() {
+    let (world, endpoint) = (World::new().await, Endpoint::start().await);
+    let node = world.start().await;
+    world.enrol(&node, endpoint.offering("acme", "echo", "0.01")).await;
+    let call = json!({ "name": "echo", "arguments": { "n": 1 } });
+    let call = with_payment(&world, &node, call).await;
+    let ticket = ticket_of(&call, text(&offers(&node).await[0], "manifest_url"));
+    ask(&node.url, "tools/call", call).await;
+    node.set_status("acme", "suspended").await.ok();
+    node.stop().await;
+
+    let node = world.start().await;
+    let collect = json!({ "name": "collect_job", "arguments": { "ticket": ticket } });
+    let result = ask(&node.url, "tools/call", collect).await;
+    assert_eq!(result["structuredContent"], json!({ "n": 1 }), "{result}");
 }
