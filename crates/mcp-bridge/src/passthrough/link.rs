@@ -16,6 +16,7 @@ pub(super) enum Link {
     InProcess {
         path: String,
         router: Router,
+        service_of: fn(&str) -> String,
     },
 }
 
@@ -27,11 +28,19 @@ impl Link {
     ) -> Result<Response<Bytes>, Trouble> {
         match self {
             Self::Http(http) => http.send(request, limits).await.map_err(Trouble::Unreachable),
-            Self::InProcess { path, router } => {
+            Self::InProcess { path, router, .. } => {
                 let answer = timeout(limits.deadline, ask(router, path, request, limits.max_body));
                 let no_answer = || Trouble::Unexpected(StatusCode::BAD_GATEWAY.as_u16());
                 answer.await.ok().flatten().ok_or_else(no_answer)
             }
+        }
+    }
+
+    /// The service behind the tool `name`, at a provider that does not hold that name now.
+    pub(super) fn unlisted_service(&self, name: &str) -> Option<String> {
+        match self {
+            Self::Http(_) => None,
+            Self::InProcess { service_of, .. } => Some(service_of(name)),
         }
     }
 

@@ -74,10 +74,16 @@ impl Passthrough {
     }
 
     /// For an embedder that serves every provider itself, with `router` at the public `path`.
-    /// Calls go straight there, and a ticket opens its job even if the provider is not listed.
+    /// Calls go straight there, and a ticket or a repeated call finds its job even if the provider
+    /// is no longer listed. `service_of` gives the service that a tool's name stands for.
     #[must_use]
-    pub fn in_process(self, path: impl Into<String>, router: axum::Router) -> Self {
-        Self { link: Link::InProcess { path: path.into(), router }, ..self }
+    pub fn in_process(
+        self,
+        path: impl Into<String>,
+        router: axum::Router,
+        service_of: fn(&str) -> String,
+    ) -> Self {
+        Self { link: Link::InProcess { path: path.into(), router, service_of }, ..self }
     }
 
     /// How long a call waits for its job before it hands back a ticket. The default is 45 s.
@@ -122,10 +128,14 @@ impl Passthrough {
         let resolved = self.catalog.resolve(name).await.ok().flatten();
         // On another replica, a contested name may stand for another provider.
         let is_payee = |url: &str| ticket::echoed_provider(payment).is_none_or(|paid| paid == url);
-        let Some((url, service)) = resolved.filter(|(url, _)| is_payee(url)) else {
+        let unlisted = || {
+            Some((ticket::echoed_provider(payment)?.to_owned(), self.link.unlisted_service(name)?))
+        };
+        let Some((url, service)) = resolved.filter(|(url, _)| is_payee(url)).or_else(unlisted)
+        else {
             return reply::provider_not_listed();
         };
-        let Some(manifest) = self.catalog.manifest(&url) else {
+        let Some(base_url) = &self.base_url(&url) else {
             return reply::provider_not_listed();
         };
         let Some((header, authorization)) = read_payment(payment) else {
@@ -140,8 +150,7 @@ impl Passthrough {
         };
         let ticket = Ticket::new(&url, &service, binding, &authorization, secret);
         let order = Some(Order { input: input.to_string().into(), payment: header });
-        let (link, base_url) = (&self.link, manifest.base_url.as_str());
-        let relay = Relay { link, base_url, ticket: &ticket, order, status };
+        let relay = Relay { link: &self.link, base_url, ticket: &ticket, order, status };
         let outcome = relay.follow(self.patience).await;
         if let Some(reason) = outcome.reason_to_pay_anew() {
             // The price may be what changed.
@@ -151,6 +160,11 @@ impl Passthrough {
         }
         let schema = self.catalog.get(name).and_then(|listed| tools::output_schema(&listed));
         reply::of(outcome, &ticket, schema.map(Value::Object).as_ref()).await
+    }
+
+    fn base_url(&self, manifest_url: &str) -> Option<String> {
+        let listed = self.catalog.manifest(manifest_url).map(|it| it.base_url.clone());
+        listed.or_else(|| self.link.unlisted_base_url(manifest_url).map(str::to_owned))
     }
 
     fn ask_again(&self, name: &str, reason: &str) -> CallToolResult {
@@ -164,12 +178,10 @@ impl Passthrough {
         let Some(Ok(ticket)) = input["ticket"].as_str().map(str::parse::<Ticket>) else {
             return content::error("Give `ticket` exactly as the unfinished call returned it.");
         };
-        let (link, manifest) = (&self.link, self.catalog.manifest(&ticket.manifest_url));
-        let listed = manifest.as_ref().map(|manifest| manifest.base_url.as_str());
-        let Some(base_url) = listed.or_else(|| link.unlisted_base_url(&ticket.manifest_url)) else {
+        let Some(base_url) = &self.base_url(&ticket.manifest_url) else {
             return reply::provider_not_listed();
         };
-        let relay = Relay { link, base_url, ticket: &ticket, order: None, status };
+        let relay = Relay { link: &self.link, base_url, ticket: &ticket, order: None, status };
         let outcome = relay.follow(self.patience).await;
         reply::of(outcome, &ticket, None).await
     }

@@ -175,7 +175,7 @@ fn example(schema: &Option<Value>) -> Option<Value> {
 }
 
 /// The standard allows fewer characters in a service's name than the contract does in a tool's.
-fn service_name(selector: &str) -> String {
+pub(super) fn service_name(selector: &str) -> String {
     let plain = |it: char| if it.is_ascii_alphanumeric() || it == '_' { it } else { '-' };
     selector.to_ascii_lowercase().chars().map(plain).take(MAX_SERVICE_CHARS).collect()
 }

@@ -18,7 +18,7 @@ use stellar_agent_protocol::{Manifest, Mode};
 use stellar_agent_transport::HttpClient;
 use url::Url;
 
-use super::{Item, LISTINGS_PATH};
+use super::{Item, LISTINGS_PATH, item::service_name};
 use crate::{Config, StartError, providers::Registration};
 
 /// Orders the claims to a name. The operator's have no registration, and so come first.
@@ -63,7 +63,8 @@ impl Tools {
     }
 
     pub fn router(&self, listings: Router) -> Router {
-        let passthrough = self.passthrough.clone().in_process(&self.listings_path, listings);
+        let passthrough =
+            self.passthrough.clone().in_process(&self.listings_path, listings, service_name);
         http::router(passthrough, self.access.clone())
     }
 

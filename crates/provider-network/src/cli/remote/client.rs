@@ -64,7 +64,7 @@ pub(super) fn provider_id(text: &str) -> Result<String, String> {
 #[derive(Debug, thiserror::Error)]
 #[error("{message} ({code})")]
 pub(super) struct Refusal {
-    code: String,
+    pub code: String,
     message: String,
 }
 

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use stellar_agent_payment_client::terminal::{fields, table};
@@ -45,7 +45,14 @@ impl Credits {
         match self {
             Self::Key(holder) => holder.key(json).await,
             Self::Balance(Holder { file, remote }) => {
-                let answer = remote.with(Some(secret_file::read(&file)?)).get(BALANCE).await?;
+                let answer = remote.with(Some(secret_file::read(&file)?)).get(BALANCE).await;
+                let answer = answer.map_err(|error| match error.downcast_ref::<Refusal>() {
+                    Some(refusal) if refusal.code == "invalid_credit_key" => anyhow!(
+                        "this key has bought no credits here, or was replaced; \
+                         `provider-network credits key` shows how to buy some"
+                    ),
+                    _ => error,
+                })?;
                 present(json, &answer, || balance(&answer))
             }
             Self::Rotate(holder) => holder.rotate(json).await,

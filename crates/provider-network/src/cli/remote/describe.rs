@@ -1,7 +1,7 @@
 //! Providers and payouts in words.
 
 use serde_json::Value;
-use stellar_agent_payment_client::terminal::{fields, table};
+use stellar_agent_payment_client::terminal::{fields, one_line, table};
 
 use super::client::{items, text, usdc};
 
@@ -11,12 +11,16 @@ pub(super) fn provider(provider: &Value) -> String {
         let name = text(offer.get("tool_name").unwrap_or(&offer["task_ref"]));
         (
             "Offer",
-            format!("{name} at {} USDC: {}", text(&offer["price_usd"]), text(&offer["title"])),
+            format!(
+                "{name} at {} USDC: {}",
+                text(&offer["price_usd"]),
+                one_line(&text(&offer["title"]), usize::MAX)
+            ),
         )
     });
     let record = [
         ("Provider", field("provider_id")),
-        ("Label", field("label")),
+        ("Label", one_line(&field("label"), usize::MAX)),
         ("Status", field("status")),
         ("Terms", field("terms_version")),
         ("Endpoint", field("endpoint_url")),

@@ -29,3 +29,12 @@ async fn a_key_is_made_funded_and_rotated_even_when_an_answer_was_lost() {
     assert_eq!(shell.read("k"), "the-third-key");
     assert!(!shell.file("k.next").exists());
 }
+
+#[tokio::test]
+async fn a_new_key_is_told_how_to_get_a_balance() {
+    let world = World::new().await;
+    let node = world.start().await;
+    let shell = Shell::at(&node);
+    shell.run("credits key k").await.words();
+    shell.run("credits balance k").await.fails(1, "has bought no credits here");
+}

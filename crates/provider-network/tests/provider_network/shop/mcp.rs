@@ -139,19 +139,27 @@ fn ticket_of(call: &Value, manifest_url: &str) -> String {
 }
 
 #[tokio::test]
-async fn a_ticket_outlives_its_offer_and_a_restart() {
+async fn a_paid_call_outlives_its_offer_and_a_restart() {
     let (world, endpoint) = (World::new().await, Endpoint::start().await);
     let node = world.start().await;
     world.enrol(&node, endpoint.offering("acme", "echo", "0.01")).await;
     let call = json!({ "name": "echo", "arguments": { "n": 1 } });
+    let unsent = with_payment(&world, &node, call.clone()).await;
     let call = with_payment(&world, &node, call).await;
     let ticket = ticket_of(&call, text(&offers(&node).await[0], "manifest_url"));
-    ask(&node.url, "tools/call", call).await;
+    world.enrol(&node, endpoint.offering("heir", "echo", "0.01")).await;
+    ask(&node.url, "tools/call", call.clone()).await;
     node.set_status("acme", "suspended").await.ok();
     node.stop().await;
 
     let node = world.start().await;
     let collect = json!({ "name": "collect_job", "arguments": { "ticket": ticket } });
-    let result = ask(&node.url, "tools/call", collect).await;
-    assert_eq!(result["structuredContent"], json!({ "n": 1 }), "{result}");
+    for again in [collect, call] {
+        let result = ask(&node.url, "tools/call", again).await;
+        assert_eq!(result["structuredContent"], json!({ "n": 1 }), "{result}");
+    }
+    // A payment for the withdrawn offer buys nothing from the one that has its name now.
+    let refused = ask(&node.url, "tools/call", unsent).await;
+    assert_eq!(refused["isError"], true, "{refused}");
+    assert_eq!((endpoint.seen().len(), world.devnet.usdc_balance(world.pay_to)), (1, usd("0.01")));
 }
