@@ -192,8 +192,8 @@ impl Books {
         self.0.sales(after, limit, false).await
     }
 
-    /// Like [`sales`](Self::sales), but only those for which a refund is owed. Start each pass
-    /// from 0, since an old sale can come to be owed one.
+    /// Like [`sales`](Self::sales), but only those for which a refund is owed on Stellar. Start
+    /// each pass from 0, since an old sale can come to be owed one.
     pub async fn refunds_owed(&self, after: i64, limit: u32) -> Result<Vec<Sale>, DatabaseError> {
         self.0.sales(after, limit, true).await
     }

@@ -226,6 +226,7 @@ fn terms(
         timeout: service.timeout.unwrap_or(default_timeout),
         retention: listing.retention,
         repeatable: service.repeatable,
+        delivered_by_bookkeeper: service.delivered_by_bookkeeper,
         stores_inputs: listing.provider.data_use.as_ref().is_some_and(|data| data.stores_inputs),
         concurrency: service.capacity.concurrency,
         output_schema: service.output_schema.clone(),

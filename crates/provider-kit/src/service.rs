@@ -34,6 +34,7 @@ pub struct Service {
     pub(crate) pool: Option<String>,
     pub(crate) hold: Duration,
     pub(crate) repeatable: bool,
+    pub(crate) delivered_by_bookkeeper: bool,
     pub(crate) context: Value,
 }
 
@@ -87,6 +88,7 @@ impl Service {
             pool: None,
             hold: Self::MAX_HOLD,
             repeatable: false,
+            delivered_by_bookkeeper: false,
             context: Value::Null,
         }
     }
@@ -166,6 +168,12 @@ impl Service {
     /// owed if it was paid.
     pub fn repeatable(self) -> Self {
         Self { repeatable: true, ..self }
+    }
+
+    /// For goods that the [`Bookkeeper`](crate::Bookkeeper) hands over when the job succeeds, such
+    /// as a top-up. The buyer has them without the job's token, so a lost answer is owed no refund.
+    pub fn delivered_by_bookkeeper(self) -> Self {
+        Self { delivered_by_bookkeeper: true, ..self }
     }
 
     /// Private data that is stored with the terms of each sale. Handlers and the books see it as

@@ -357,8 +357,9 @@ impl Record {
 
     /// Money arrived, and its payer gets no result.
     pub fn is_refund_owed(&self) -> bool {
-        let is_undelivered = self.stage == Stage::Failed
-            || (self.stage == Stage::Succeeded && self.holder == Holder::Nobody);
+        let is_out_of_reach = self.holder == Holder::Nobody && !self.terms.delivered_by_bookkeeper;
+        let is_undelivered =
+            self.stage == Stage::Failed || (self.stage == Stage::Succeeded && is_out_of_reach);
         is_undelivered && self.is_paid() && self.refund.is_none()
     }
 }

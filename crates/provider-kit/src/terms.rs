@@ -42,6 +42,8 @@ pub(crate) struct StoredTerms {
     pub timeout: Duration,
     pub retention: Duration,
     pub repeatable: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub delivered_by_bookkeeper: bool,
     pub stores_inputs: bool,
     pub output_schema: Value,
     pub context: Value,

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     capacity::Load,
-    state::{Event, Record, Stage},
+    state::{Event, Record, Stage, Tender},
     terms::Terms,
     time,
 };
@@ -140,7 +140,8 @@ fn update(tx: &Transaction<'_>, job: &Record, outcome: &Outcome, finished: bool)
             job.receipt.map(|receipt| receipt.settled_at.as_millisecond()),
             failure.map(|failure| failure.code.as_str()),
             failure.and_then(|failure| failure.detail.as_deref()),
-            job.is_refund_owed(),
+            // An account gets its money back from the bookkeeper.
+            job.is_refund_owed() && matches!(job.tender, Tender::X402 { .. }),
             finished.then(|| job.expires_at().as_millisecond()),
             outcome.note.as_deref(),
             outcome.output.as_deref(),

@@ -217,6 +217,24 @@ async fn a_buyer_who_leaves_without_a_token_is_not_charged() {
 }
 
 #[tokio::test]
+async fn goods_that_the_bookkeeper_delivers_need_no_token() {
+    let (world, gate) = (World::new().await, Gate::closed());
+    let seller = world.sell(gate.echo().hold(Service::MAX_HOLD).delivered_by_bookkeeper()).await;
+    tokio::select! {
+        answer = Call::keyless().paid(&seller, &world.payment().await) => panic!("{answer:?}"),
+        () = gate.wait_for_arrivals(1) => {}
+    }
+    departure_is_noticed(&world, &seller).await;
+    gate.let_through(1);
+    let books = seller.provider.books();
+    let sale = world.eventually(async || {
+        let sale = books.sales(0, 1).await.unwrap().pop();
+        sale.filter(|it| it.status == Some(stellar_agent_protocol::JobStatus::Succeeded))
+    });
+    assert_eq!((sale.await.refund_owed, world.times_paid()), (false, 1));
+}
+
+#[tokio::test]
 async fn a_buyer_who_leaves_without_a_token_after_paying_is_owed_a_refund() {
     let (world, gate) = (World::new().await, Gate::closed());
     let seller = world.sell(gate.echo().hold(Service::MAX_HOLD)).await;
