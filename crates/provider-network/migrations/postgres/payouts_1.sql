@@ -44,6 +44,11 @@ CREATE INDEX payouts_by_transfer ON payouts (transfer);
 CREATE UNIQUE INDEX payouts_by_key ON payouts (registration, idempotency_key)
     WHERE status <> 'failed';
 
+-- Transactions to a provider's address that the operator says were no payouts.
+CREATE TABLE payout_unrelated (
+    tx_hash BYTEA PRIMARY KEY
+);
+
 -- When the schedule last swept, so that neither a restart nor a replica changes its pace.
 CREATE TABLE payout_schedule (
     id         BIGINT PRIMARY KEY CHECK (id = 1),

@@ -113,7 +113,8 @@ impl Audit<'_> {
         let mut report = Report::default();
         let sales = self.check_sales(&mut report, received).await?;
         self.check_books(&mut report, &sales.numbers).await?;
-        sent.retain(|(hash, _)| !sales.refunds.contains(hash) && !self.unrelated.contains(hash));
+        let unrelated = [self.unrelated, &self.database.read(payouts::unrelated).await?].concat();
+        sent.retain(|(hash, _)| !sales.refunds.contains(hash) && !unrelated.contains(hash));
         self.check_outgoing(&mut report, sent).await?;
         self.check_solvency(&mut report, &accounts).await?;
         report.ok = report.problem_count == 0;

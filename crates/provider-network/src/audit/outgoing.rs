@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use stellar_agent_chain::{Paid, Transfer, rpc::TransactionLookup};
-use stellar_agent_protocol::Digest;
+use stellar_agent_protocol::{Amount, Digest};
 
 use super::{Audit, AuditError, PAGE, Report};
 use crate::payouts::{self, Payout, PayoutStatus, Proof};
@@ -26,9 +26,11 @@ impl Audit<'_> {
             for payout in &page {
                 payees.insert(payout.payee.holder());
                 if let Some(proof) = payout.proof {
-                    let payment = (proof.transaction, payout.payee.holder(), payout.amount);
-                    *booked.entry(payment).or_default() += 1;
-                    self.check_payout(report, payout, proof, &mut last_lookup).await?;
+                    let shown = self.check_payout(report, payout, proof, &mut last_lookup).await?;
+                    let amount = shown.unwrap_or(payout.amount);
+                    *booked
+                        .entry((proof.transaction, payout.payee.holder(), amount))
+                        .or_default() += 1;
                 } else if payout.status == PayoutStatus::Sending {
                     in_flight.extend(payout.signed);
                 }
@@ -42,8 +44,7 @@ impl Audit<'_> {
                     let amount = amount.usdc();
                     let message = format!(
                         "{from} sent {amount} USDC to the provider's address {to} in {hash}, and no \
-                         payout has it; confirm a payout with it before the next sweep, or name it \
-                         with --unrelated"
+                         payout has it; confirm a payout with it, or name it with --unrelated"
                     );
                     report.problem("payment_not_booked", message);
                 }
@@ -52,6 +53,8 @@ impl Audit<'_> {
         Ok(())
     }
 
+    /// Returns what the chain shows was sent.
+    ///
     /// A transaction's payouts are neighbours, so remembering the last lookup is enough.
     async fn check_payout(
         &self,
@@ -59,7 +62,7 @@ impl Audit<'_> {
         payout: &Payout,
         proof: Proof,
         last_lookup: &mut Option<(Digest, u32, Option<Paid>)>,
-    ) -> Result<(), AuditError> {
+    ) -> Result<Option<Amount>, AuditError> {
         let (hash, network) = (proof.transaction, self.rpc.network());
         let is_known = |(looked_up, oldest, _): &(Digest, u32, _)| {
             *looked_up == hash || proof.ledger < *oldest
@@ -72,7 +75,9 @@ impl Audit<'_> {
             }
         };
         let (_, oldest, paid) = last_lookup.insert(lookup);
-        if paid.as_ref().is_some_and(|paid| payout.shown_by(paid, network).contains(&proof)) {
+        let paid = paid.as_ref().filter(|paid| payout.shown_by(paid, network).contains(&proof));
+        let transfer = paid.and_then(|paid| paid.transfers.get(proof.place as usize));
+        if transfer.is_some() {
             report.payouts_confirmed += 1;
         } else if proof.ledger < *oldest {
             report.too_old_to_check += 1;
@@ -83,6 +88,6 @@ impl Audit<'_> {
             );
             report.problem("payout_missing", message);
         }
-        Ok(())
+        Ok(transfer.map(|(made, _)| made.amount))
     }
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use serde_json::json;
 use stellar_agent_chain::{EnvelopeSigner, Source};
+use stellar_agent_protocol::Digest;
 use stellar_agent_transport::shutdown_signal;
 
 use super::{serve::open_source, site::Site, stored::Stored};
@@ -22,7 +23,8 @@ use crate::{
 const HELP: &str = "\
 It works on the store itself, so the public server needs no key. Give it the --data, --config,
 PAY_TO and DATABASE_URL of `serve`. It is safe to kill, and to run beside other sweeps.
-It exits with 1 if it could not finish, or if the paying account ran short.
+It exits with 1 if it could not finish, if the paying account ran short, or if the chain shows
+a payment to a provider that the books do not.
 
 Examples:
   provider-network sweep --data ./network --dry-run
@@ -52,6 +54,9 @@ pub(super) struct Sweep {
     /// With --provider: an earlier, removed registration of that id
     #[arg(long, value_name = "NUMBER", requires = "provider")]
     registration: Option<Registration>,
+    /// A transaction to a provider's address that was not a payout; repeatable, and remembered
+    #[arg(long, value_name = "HASH", conflicts_with_all = ["dry_run", "watch"])]
+    unrelated: Vec<Digest>,
     #[command(flatten)]
     site: Site,
 }
@@ -77,6 +82,7 @@ impl Sweep {
                 return Ok(print_preview(&preview, json)?);
             }
         };
+        payouts.mark_unrelated(self.unrelated).await?;
         if let Some(id) = self.provider {
             let provider = database.read(move |tx| store::find(tx, &id, self.registration)).await?;
             let registration = provider.context("there is no such provider")?.registration;
@@ -91,10 +97,12 @@ impl Sweep {
         }
         let sweep = payouts.sweep(&source, minimum).await;
         print_sweep(&sweep, json)?;
-        let short = sweep.skipped.iter().any(|skipped| skipped.reason == "insufficient_funds");
+        let [short, unbooked] = ["insufficient_funds", "payment_not_booked"]
+            .map(|reason| sweep.skipped.iter().any(|skipped| skipped.reason == reason));
         if let Some(error) = sweep.stopped {
             return Err(error).context("the sweep stopped early");
         }
+        ensure!(!unbooked, "the chain shows payments that the books do not; see who was skipped");
         ensure!(!short, "{} cannot pay everybody; send it more USDC", source.account());
         Ok(())
     }

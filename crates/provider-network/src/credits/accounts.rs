@@ -24,6 +24,11 @@ impl Spender {
         Some(Self { account: account.parse().ok()?, key_number: key_number.parse().ok()? })
     }
 
+    /// A payer without the number of its key, so that a rotation does not change its name.
+    pub fn account_of(payer: &str) -> &str {
+        payer.split_once('.').map_or(payer, |(account, _)| account)
+    }
+
     pub fn account_id(self) -> String {
         format!("{ACCOUNT_PREFIX}{}", self.account)
     }

@@ -95,6 +95,7 @@ fn service(Pack { credits, price, service }: &Pack, database: &Database) -> Serv
         .on_success(EXPECTED_DURATION)
         .pool(LISTING, CAPACITY)
         .repeatable()
+        .delivered_by_bookkeeper()
 }
 
 /// Names the key to be funded. The ledger adds the credits when the payment has arrived.

@@ -89,11 +89,11 @@ fn entry_for(tx: &Transaction<'_>, sale: &Sale, revision: i64) -> Result<Entry> 
 }
 
 fn share(sale: &Sale, collected: i64) -> Result<Option<Share>> {
-    let Some(Delivery { registration: Some(registration), share_bps, price, .. }) =
-        Delivery::from_note(sale.note.as_ref())
-    else {
-        return Ok(None);
-    };
+    // Booking it all as revenue would take a provider's share, or a buyer's credits, unseen.
+    let delivery = Delivery::from_note(sale.note.as_ref());
+    let Delivery { registration, share_bps, price, .. } =
+        delivery.ok_or_else(|| corrupt("note of who delivered a sale"))?;
+    let Some(registration) = registration else { return Ok(None) };
     Ok(Some(Share::new(registration, share_bps, units(price)?, collected)))
 }
 

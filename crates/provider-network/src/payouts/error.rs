@@ -78,6 +78,19 @@ pub enum PayoutError {
          in unrelated_tx_hashes"
     )]
     LooksPaid(Digest),
+    /// Paying could pay the same earnings a second time.
+    #[error(
+        "transaction {transaction} sent it {} USDC that no payout has, as after a backup is \
+         restored; book that with `payout create` and `payout confirm --paid-earlier`, or, if it \
+         was no payout, sweep once with --unrelated {transaction}",
+        .amount.usdc()
+    )]
+    NotBooked {
+        /// The payment.
+        transaction: Digest,
+        /// What it sent.
+        amount: Amount,
+    },
     /// The node could not be asked.
     #[error(transparent)]
     Rpc(#[from] RpcError),
@@ -115,6 +128,7 @@ impl PayoutError {
             Self::PaidEarlier => (S::UNPROCESSABLE_ENTITY, "transaction_too_early"),
             Self::PaymentUsed => (S::CONFLICT, "payment_already_used"),
             Self::LooksPaid(_) => (S::CONFLICT, "payout_looks_paid"),
+            Self::NotBooked { .. } => (S::CONFLICT, "payment_not_booked"),
             Self::Rpc(_) | Self::Statement(_) => (S::SERVICE_UNAVAILABLE, "chain_unavailable"),
             Self::Database(_) => (S::SERVICE_UNAVAILABLE, "store_unavailable"),
         }

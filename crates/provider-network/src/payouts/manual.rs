@@ -1,7 +1,7 @@
 //! Payouts that the operator pays from a wallet of their own: create, pay, then confirm.
 
 use stellar_agent_chain::{Paid, Statement, xdr::Memo};
-use stellar_agent_database::{DatabaseError, Transaction, params};
+use stellar_agent_database::{DatabaseError, Transaction};
 use stellar_agent_protocol::{Digest, Network};
 
 use super::{
@@ -77,8 +77,8 @@ impl Payouts {
         self.database.write(write).await
     }
 
-    /// Makes a pending payout's amount available again, unless the chain shows that one of the
-    /// network's accounts has paid it. `unrelated` are transactions that only look so.
+    /// Makes a pending payout's amount available again, unless the chain shows that it was paid,
+    /// from any wallet. `unrelated` are transactions that only look so.
     pub async fn cancel(&self, id: i64, unrelated: &[Digest]) -> Result<Payout, PayoutError> {
         let payout = self.get(id).await?;
         if payout.status == PayoutStatus::Pending
@@ -103,18 +103,13 @@ impl Payouts {
         payout: &Payout,
         unrelated: &[Digest],
     ) -> Result<Option<Digest>, PayoutError> {
-        let pay_to = self.pay_to;
-        let ours = self.database.read(move |tx| transfer::accounts(tx, pay_to)).await?;
         let since = payout.since_ledger.saturating_add(1);
         let received = Statement::read(self.clock.rpc(), payout.payee.holder(), since).await?;
         if received.last_ledger < since {
             return Ok(None);
         }
         for (hash, made) in received.rest() {
-            if made.amount != payout.amount
-                || !ours.contains(&made.from)
-                || unrelated.contains(&hash)
-            {
+            if made.amount != payout.amount || unrelated.contains(&hash) {
                 continue;
             }
             let proofs = match self.proofs(payout, hash).await {
@@ -147,15 +142,27 @@ impl Payouts {
 
 impl Payout {
     /// The transfers of `paid` that could be this payout's: its exact amount of USDC, to its exact
-    /// address.
+    /// address. Larger ones come last, if they came before a payout by hand.
     pub fn shown_by(&self, paid: &Paid, network: Network) -> Vec<Proof> {
-        (0..)
+        let may_be_larger = self.may_be_part_of(paid.settlement.ledger);
+        let fits = |amount| amount == self.amount || (may_be_larger && amount > self.amount);
+        let mut found: Vec<_> = (0..)
             .zip(&paid.transfers)
             .filter(|(_, (made, to))| {
-                (made.asset, made.amount, to) == (network.usdc(), self.amount, &self.payee)
+                made.asset == network.usdc() && *to == self.payee && fits(made.amount)
             })
-            .map(|(place, _)| Proof::new(paid.settlement, paid.inner_hash, place))
+            .collect();
+        found.sort_by_key(|(_, (made, _))| made.amount);
+        found
+            .iter()
+            .map(|(place, _)| Proof::new(paid.settlement, paid.inner_hash, *place))
             .collect()
+    }
+
+    /// Whether a larger payment in `ledger` can be its own. A restored backup forgets sales as
+    /// well as payouts, so an earlier payment can exceed all that the books say is owed.
+    fn may_be_part_of(&self, ledger: u32) -> bool {
+        self.signed.is_none() && ledger <= self.since_ledger
     }
 }
 
@@ -168,11 +175,8 @@ fn require_pending(payout: &Payout) -> Result<(), PayoutError> {
 }
 
 fn first_unused(tx: &Transaction<'_>, proofs: &[Proof]) -> Result<Option<Proof>, DatabaseError> {
-    let sql = "SELECT seq FROM payouts WHERE inner_hash = ?1 AND place = ?2";
     for proof in proofs {
-        let is_used = transfer::is_ours(tx, proof.inner_hash)?
-            || tx.one(sql, params![&proof.inner_hash.0, proof.place], |_| Ok(()))?.is_some();
-        if !is_used {
+        if !transfer::is_used(tx, proof.inner_hash, proof.place)? {
             return Ok(Some(*proof));
         }
     }

@@ -13,6 +13,7 @@ mod routes;
 mod schedule;
 mod send;
 mod transfer;
+mod unbooked;
 
 use stellar_agent_chain::{LedgerClock, Rpc, RpcError};
 use stellar_agent_database::{Database, DatabaseError, Migrations};
@@ -26,6 +27,7 @@ pub use self::{
     schedule::Schedule,
     send::Sweep,
     transfer::accounts,
+    unbooked::unrelated,
 };
 pub(crate) use self::{routes::routes, schedule::run_forever};
 use crate::{Network, ledger::UNITS_PER_CENT};

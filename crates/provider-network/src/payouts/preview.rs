@@ -67,8 +67,7 @@ impl Payouts {
         minimum: Amount,
     ) -> Result<Preview, PayoutError> {
         let rpc = self.clock.rpc();
-        let Due { orders, held_back: mut skipped } =
-            self.database.read(move |tx| Due::all(tx, minimum)).await?;
+        let Due { orders, held_back: mut skipped } = self.due(account, minimum).await?;
         let mut payable = Vec::new();
         for (order, standing) in self.standings(orders).await? {
             match order.address.obstacle(rpc.network(), &standing, order.amount, &Memo::None) {

@@ -219,6 +219,11 @@ pub(super) fn by_key(tx: &Transaction<'_>, registration: i64, key: &str) -> Resu
     tx.one(sql, params![registration, key], read)
 }
 
+/// Those that the operator is to pay by hand.
+pub(super) fn pending(tx: &Transaction<'_>) -> Result<Vec<Payout>> {
+    tx.all(select!("WHERE status = 'pending'"), params![], read)
+}
+
 /// A transfer's payouts, in the order of its operations.
 pub(super) fn of_transfer(tx: &Transaction<'_>, transfer: i64) -> Result<Vec<Payout>> {
     tx.all(select!("WHERE transfer = ?1 ORDER BY p.seq"), params![transfer], read)

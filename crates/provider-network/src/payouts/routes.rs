@@ -181,6 +181,8 @@ async fn execute(
 struct SweepOptions {
     #[serde(default)]
     dry_run: bool,
+    #[serde(default)]
+    unrelated_tx_hashes: Vec<Digest>,
 }
 
 async fn sweep(
@@ -196,6 +198,7 @@ async fn sweep(
         return Ok((StatusCode::OK, Json(payouts.preview(account, minimum).await?.to_json())));
     }
     let source = source(&network)?;
+    payouts.mark_unrelated(body.unrelated_tx_hashes).await?;
     detached(&network, async move {
         let mut sweep = payouts.sweep(&*source, minimum).await;
         sweep.log();

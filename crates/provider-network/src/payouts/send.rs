@@ -1,6 +1,6 @@
 //! Paying with a key: one provider now, or everyone who is due.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, slice};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -17,6 +17,7 @@ use super::{
     minor,
     record::Order,
     transfer::Ending,
+    unbooked::Unbooked,
 };
 
 /// Tries in a row that pay nobody and blame nobody. Each can lose to another sender.
@@ -73,6 +74,8 @@ impl Payouts {
                 Decision::New(order) => order,
                 Decision::Repeat(earlier) => return Ok(earlier),
             };
+            let unbooked = self.unbooked(Some(signer.account()), slice::from_ref(&order)).await?;
+            Unbooked::check(&unbooked, &order)?;
             let mut batch = self.batch(signer).await?;
             let standing = order.address.standing(self.clock.rpc()).await?;
             batch.add(&order.address, &standing, order.amount)?;
@@ -106,8 +109,7 @@ impl Payouts {
         minimum: Amount,
     ) -> Result<(), PayoutError> {
         sweep.recovered = self.recover().await?;
-        let Due { mut orders, held_back } =
-            self.database.read(move |tx| Due::all(tx, minimum)).await?;
+        let Due { mut orders, held_back } = self.due(Some(signer.account()), minimum).await?;
         sweep.skipped = held_back;
         orders.sort_by_key(is_call);
         let mut queue = VecDeque::from(orders);

@@ -170,6 +170,17 @@ pub(super) fn is_ours(tx: &Transaction<'_>, inner_hash: Digest) -> Result<bool, 
     Ok(tx.one(sql, params![&inner_hash.0], |_| Ok(()))?.is_some())
 }
 
+/// Whether the transfer at `place` in a transaction has paid a payout.
+pub(super) fn is_used(
+    tx: &Transaction<'_>,
+    inner_hash: Digest,
+    place: u32,
+) -> Result<bool, DatabaseError> {
+    let sql = "SELECT seq FROM payouts WHERE inner_hash = ?1 AND place = ?2";
+    Ok(is_ours(tx, inner_hash)?
+        || tx.one(sql, params![&inner_hash.0, place], |_| Ok(()))?.is_some())
+}
+
 pub(super) fn any_open(tx: &Transaction<'_>) -> Result<bool, DatabaseError> {
     let sql = "SELECT seq FROM payout_transfers WHERE state = 'open' LIMIT 1";
     Ok(tx.one(sql, params![], |_| Ok(()))?.is_some())

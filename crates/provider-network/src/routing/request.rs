@@ -8,7 +8,7 @@ use stellar_agent_provider_kit::Payer;
 use stellar_agent_transport::Bytes;
 
 use super::{Call, Capability, capability::DEFAULT_TASK_REF};
-use crate::secrets::random;
+use crate::{credits::Spender, secrets::random};
 
 const DECIMALS: u32 = 7;
 const UNITS_PER_CENT: u128 = 10_u128.pow(DECIMALS - 2);
@@ -19,7 +19,7 @@ struct Execute<'a> {
     task_ref: &'a str,
     tasks: [Task<'a>; 1],
     body: Body<'a>,
-    account_id: &'a Payer,
+    account_id: &'a str,
     quote: Quote,
     authorization_context: Authorization<'a>,
 }
@@ -53,7 +53,7 @@ struct Quote {
 struct Authorization<'a> {
     ok: bool,
     verification_mode: &'static str,
-    wallet_id: &'a Payer,
+    wallet_id: &'a str,
     age_seconds: i64,
     payment_payload: PaymentFacts,
 }
@@ -69,6 +69,8 @@ struct PaymentFacts {
 pub(super) fn paid(call: Call<'_>, network: Network) -> serde_json::Result<Bytes> {
     let Call { capability, job, price, .. } = call;
     let payer = &job.payer();
+    let named = payer.to_string();
+    let buyer = Spender::account_of(&named);
     let task_ref = capability.task_ref.as_deref().unwrap_or(DEFAULT_TASK_REF);
     let (verification_mode, scheme) = match payer {
         Payer::Stellar(_) => ("x402", "exact"),
@@ -83,7 +85,7 @@ pub(super) fn paid(call: Call<'_>, network: Network) -> serde_json::Result<Bytes
             integration_id: capability.integration_id.as_deref(),
             arguments: serde_json::from_slice(call.input)?,
         },
-        account_id: payer,
+        account_id: buyer,
         quote: Quote {
             // Buyers choose job ids, and providers replay answers by this id: with the payer in
             // it, no buyer can ask for another's answer.
@@ -102,7 +104,7 @@ pub(super) fn paid(call: Call<'_>, network: Network) -> serde_json::Result<Bytes
         authorization_context: Authorization {
             ok: true,
             verification_mode,
-            wallet_id: payer,
+            wallet_id: buyer,
             age_seconds: Timestamp::now().duration_since(job.created_at()).as_secs().max(0),
             payment_payload: PaymentFacts { scheme, network, asset: "USDC", amount: job.price() },
         },

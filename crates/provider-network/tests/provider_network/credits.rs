@@ -162,3 +162,15 @@ async fn a_wrong_key_hash_or_listing_is_refused_and_costs_nothing() {
     }
     assert_eq!((credits(&key, &node).await, endpoint.seen().len()), (json!(10), 0));
 }
+
+#[tokio::test]
+async fn a_provider_knows_an_account_by_one_name_across_rotations() {
+    let world = World::new().await;
+    let (node, endpoint, offer, old) = funded(&world).await;
+    let new = CreditKey::random();
+    CreditCall::new(&offer, json!({})).send(&node, &old).await;
+    let rotated = node.post("/v1/credits/rotate", Some(&old.0), new.named()).await.ok();
+    CreditCall::new(&offer, json!({})).send(&node, &new).await;
+    let names: Vec<_> = endpoint.seen().iter().map(|it| it.body["account_id"].clone()).collect();
+    assert_eq!(names, vec![rotated["account_id"].clone(); 2]);
+}

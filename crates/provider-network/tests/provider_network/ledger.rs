@@ -165,6 +165,7 @@ async fn a_buyer_who_left_without_a_token_pays_nothing_and_nothing_accrues() {
     })
     .await;
     assert_eq!(key.balance(&node).await.ok()["credits"], 1000);
+    assert!(node.network.engine.books().refunds_owed(0, 1).await.unwrap().is_empty());
     assert_eq!(accrued(&node, &member).await, "0");
     assert_sound(&world, &node).await;
 }
@@ -274,4 +275,15 @@ async fn entries_cannot_be_changed_and_a_changed_balance_is_found() {
                  DELETE FROM ledger_days; UPDATE credit_accounts SET balance = 0";
     write(node, move |tx| tx.script(edits)).await.unwrap();
     assert_eq!(discrepancies(node).await.len(), 5);
+}
+
+#[tokio::test]
+async fn a_sale_whose_note_is_unreadable_is_not_booked_as_revenue() {
+    let world = World::new().await;
+    let (node, ..) = &selling_at(&world, "1").await;
+    buy(&world, node).await;
+    let mut sale = node.network.engine.books().sales(0, 1).await.unwrap().remove(0);
+    (sale.number, sale.note) = (sale.number + 1, Some(json!({ "registration": "one" })));
+    let error = write(node, move |tx| Keeper.finish(tx, &sale)).await.unwrap_err();
+    assert!(error.to_string().contains("who delivered"), "{error}");
 }

@@ -28,6 +28,9 @@ pub enum Payout {
         /// Show who would be paid, and send nothing
         #[arg(long)]
         dry_run: bool,
+        /// A transaction to a provider's address that was not a payout; repeatable, and remembered
+        #[arg(long, value_name = "HASH", conflicts_with = "dry_run")]
+        unrelated: Vec<Digest>,
         #[command(flatten)]
         remote: Remote,
     },
@@ -112,8 +115,8 @@ impl Payout {
                 let body = json!({ "unrelated_tx_hashes": unrelated });
                 remote.operator()?.post(&format!("payouts/{payout}/cancel"), &body).await?
             }
-            Self::Sweep { dry_run, remote } => {
-                return sweep(remote.operator()?, dry_run, json).await;
+            Self::Sweep { dry_run, unrelated, remote } => {
+                return sweep(remote.operator()?, dry_run, &unrelated, json).await;
             }
             Self::List { after, remote } => return list(remote.operator()?, after, json).await,
         };
@@ -153,8 +156,9 @@ async fn list(client: Client, after: u64, json: bool) -> Result<()> {
     })
 }
 
-async fn sweep(client: Client, dry_run: bool, json: bool) -> Result<()> {
-    let sweep = client.post("payouts/sweep", &json!({ "dry_run": dry_run })).await?;
+async fn sweep(client: Client, dry_run: bool, unrelated: &[Digest], json: bool) -> Result<()> {
+    let body = json!({ "dry_run": dry_run, "unrelated_tx_hashes": unrelated });
+    let sweep = client.post("payouts/sweep", &body).await?;
     check_ended(&sweep)?;
     let row = |it: &Value, detail: &str| {
         let amount = from_minor(it["amount_minor"].as_u64().unwrap_or_default());
@@ -175,7 +179,9 @@ async fn sweep(client: Client, dry_run: bool, json: bool) -> Result<()> {
     if sweep["ok"] != true {
         bail!("the sweep stopped early: {}", text(&sweep["message"]));
     }
-    let is_short = items(&sweep["skipped"]).iter().any(|it| it["reason"] == "insufficient_funds");
+    let [is_short, is_unbooked] = ["insufficient_funds", "payment_not_booked"]
+        .map(|reason| items(&sweep["skipped"]).iter().any(|it| it["reason"] == reason));
+    ensure!(!is_unbooked, "the chain shows payments that the books do not; see who was skipped");
     ensure!(!is_short, "the paying account cannot pay everybody; send it more USDC");
     Ok(())
 }

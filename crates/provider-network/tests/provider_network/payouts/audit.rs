@@ -7,7 +7,10 @@ use stellar_agent_protocol::Amount;
 use stellar_agent_provider_network::audit::Audit;
 
 use super::Business;
-use crate::world::usd;
+use crate::{
+    ledger::{first_offer, totals},
+    world::{CreditCall, CreditKey, usd},
+};
 
 impl Business {
     async fn tamper(&self, sql: &'static str) {
@@ -107,4 +110,25 @@ async fn what_the_node_has_forgotten_is_counted_apart() {
         (report.too_old_to_check, report.payments_confirmed + report.payouts_confirmed),
         (2, 0)
     );
+}
+
+#[tokio::test]
+async fn a_refund_is_a_debt_and_returned_credits_count_once() {
+    let it = Business::without_key().await;
+    it.earner("acme", "0.5").await;
+    let key = CreditKey::random();
+    key.top_up(&it.world, &it.node).await;
+    CreditCall::new(&first_offer(&it.node).await, json!({})).send(&it.node, &key).await;
+    // As if each buyer had turned out to have left without its token.
+    it.tamper(
+        "UPDATE jobs SET holder = 3, refund_owed = CASE seq WHEN 1 THEN 1 ELSE 0 END; \
+         INSERT INTO job_unbooked SELECT seq, 0 FROM jobs",
+    )
+    .await;
+    while totals(&it.node).await.earned > 0 {
+        it.world.devnet.wait_for_ledger(it.world.devnet.latest_ledger() + 1).await;
+    }
+    let money = it.assert_sound().await.solvency;
+    let debts = [money.refunds_owed_atomic, money.unspent_credits_atomic, money.surplus_atomic];
+    assert_eq!(debts, ["0.5", "1", "0"].map(usd));
 }

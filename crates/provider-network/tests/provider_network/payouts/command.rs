@@ -15,7 +15,7 @@ use crate::world::{Member, usd};
 const SWEEP: [&str; 3] = ["sweep", "--source", "env:KEY"];
 
 impl Business {
-    fn command(&self, arguments: &[&str]) -> Command {
+    pub(super) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_provider-network"));
         command
             .args(arguments)
@@ -153,4 +153,25 @@ async fn a_missing_store_passes_no_audit() {
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8(output.stderr).unwrap().contains("no network has run"));
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn a_restored_backup_pays_nobody_again() {
+    let mut it = Business::without_key().await;
+    let Location::File(_) = it.world.store else { return };
+    let member = it.earner("acme", "2").await;
+    it.world.devnet.fund(it.world.pay_to, usd("10")).await.unwrap();
+    it.node.network.shutdown().await;
+    let backup = tempfile::tempdir().unwrap();
+    for name in ["network.sqlite", "network.sqlite-wal"] {
+        let [from, to] = [&it.world.folder, &backup].map(|folder| folder.path().join(name));
+        std::fs::copy(from, to).unwrap();
+    }
+    let hash = it.json(&SWEEP, 0).await["paid"][0]["tx_hash"].take();
+
+    let _original = std::mem::replace(&mut it.world.folder, backup);
+    let (printed, _) = it.run(&SWEEP, 1).await;
+    assert!(printed.contains(hash.as_str().unwrap()), "{printed}");
+    it.run(&[&SWEEP[..], &["--provider", "acme"]].concat(), 1).await;
+    assert_eq!(it.received(&member), usd("1.6"));
 }

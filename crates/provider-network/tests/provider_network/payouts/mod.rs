@@ -3,8 +3,11 @@
 mod audit;
 #[cfg(all(unix, feature = "cli"))]
 mod command;
+#[cfg(all(unix, feature = "cli"))]
+mod crash;
 mod manual;
 mod sweep;
+mod unbooked;
 
 use serde_json::{Value, json};
 use stellar_agent_chain::{

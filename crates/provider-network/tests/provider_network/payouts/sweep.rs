@@ -11,7 +11,7 @@ use stellar_agent_protocol::{AccountId, Amount, Network};
 use stellar_agent_provider_network::payouts::Payouts;
 
 use super::{Business, column, muxed};
-use crate::world::usd;
+use crate::world::{Member, OPERATOR_TOKEN, send, usd};
 
 /// A registry: any contract can hold USDC.
 const CONTRACT: &str = "CDE3K4COIAGWNNJQQLL26SYI3KBJF5FUDHXG5FA6GYDJCG7T5V7FIWZH";
@@ -259,4 +259,51 @@ async fn the_schedule_sweeps_only_where_the_key_is() {
     let _keyed = keyed.await;
     it.wait_for_payout(&member, "paid").await;
     assert_eq!(it.received(&member), usd("1.6"));
+}
+
+/// Refuses to sign once the provider has been paid.
+struct Tiring<'a>(&'a Business, &'a Member);
+
+#[async_trait]
+impl EnvelopeSigner for Tiring<'_> {
+    fn account(&self) -> AccountId {
+        self.0.world.pay_to
+    }
+
+    async fn sign_envelope(
+        &self,
+        network: Network,
+        envelope: &xdr::TransactionEnvelope,
+    ) -> Result<xdr::DecoratedSignature, SignerError> {
+        if self.0.received(self.1) > Amount::ZERO {
+            return Err(SignerError::new("unplugged"));
+        }
+        self.0.world.treasury.sign_envelope(network, envelope).await
+    }
+}
+
+#[tokio::test]
+async fn a_sweep_that_stops_midway_says_what_it_paid_and_the_next_pays_the_rest() {
+    let it = Business::with_key().await;
+    let (first, second) =
+        (it.earner("first", "2").await, it.earner_at("last", "5", CONTRACT).await);
+    let payouts = Payouts::of(&it.node.network).await.unwrap();
+    let stopped = payouts.sweep(&Tiring(&it, &first), usd("1")).await.to_json();
+    assert_eq!((&stopped["ok"], &stopped["paid_minor"]), (&json!(false), &json!(160)));
+    assert_eq!(it.sweep().await["paid_minor"], 400);
+    assert_eq!([it.received(&first), it.received(&second)], ["1.6", "4"].map(usd));
+}
+
+#[tokio::test]
+async fn the_key_can_be_a_header() {
+    let it = Business::with_key().await;
+    let member = it.earner("acme", "0.5").await;
+    for _ in 0..2 {
+        let request =
+            it.node.request("POST", "providers/acme/payouts/execute", Some(OPERATOR_TOKEN));
+        let request =
+            request.header("idempotency-key", "k").header("content-type", "application/json");
+        send(request, r#"{"amount_minor": 10}"#).await.ok();
+    }
+    assert_eq!(it.received(&member), usd("0.1"));
 }
