@@ -1,0 +1,1 @@
+//! Judges a run's [evidence](crate::evidence) against the devnet's ledger.
