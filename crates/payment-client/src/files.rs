@@ -8,6 +8,7 @@ use data_url::DataUrl;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use stellar_agent_protocol::JobToken;
+use stellar_agent_protocol::json::pointer_to;
 use stellar_agent_transport::http::header::CONTENT_TYPE;
 use stellar_agent_transport::http::{Request, StatusCode};
 use stellar_agent_transport::{Bytes, HttpError, Limits};
@@ -176,8 +177,7 @@ fn collect<'a>(
 
     let mut enter = |key: &str, child: &'a Value| {
         let length = pointer.len();
-        pointer.push('/');
-        pointer.push_str(&key.replace('~', "~0").replace('/', "~1"));
+        pointer.push_str(&pointer_to(key));
         if pointer.len() <= MAX_POINTER_BYTES {
             collect(child, pointer, seen, files);
         }

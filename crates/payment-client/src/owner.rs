@@ -6,10 +6,10 @@ use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use stellar_agent_database::{Transaction, params};
+use stellar_agent_transport::off_runtime;
 use zeroize::Zeroizing;
 
 use crate::journal::corrupt;
-use crate::quote::off_runtime;
 use crate::wallet::Settings;
 use crate::{Wallet, WalletError};
 

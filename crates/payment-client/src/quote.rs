@@ -10,8 +10,7 @@ use stellar_agent_protocol::x402::{self, PaymentRequired};
 use stellar_agent_protocol::{Digest, InputError, JobId, binding_hash, challenge, header, json};
 use stellar_agent_transport::http::header::{ACCEPT, CONNECTION, CONTENT_TYPE};
 use stellar_agent_transport::http::{self, Request, Response, StatusCode};
-use stellar_agent_transport::{Bytes, HttpClient, Limits};
-use tokio::task::{JoinError, spawn_blocking};
+use stellar_agent_transport::{Bytes, HttpClient, Limits, off_runtime};
 use tokio::time::{Instant, sleep};
 use url::Url;
 
@@ -263,16 +262,6 @@ impl PaymentClient {
                 trouble => return Err(QuoteError::NoChallenge(trouble)),
             }
         }
-    }
-}
-
-/// A stranger's schema can take seconds to check, which must not hold up other jobs' payments.
-pub(crate) async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and will drop this task too.
-        Err(Err(_)) => std::future::pending().await,
     }
 }
 

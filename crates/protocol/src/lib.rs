@@ -37,6 +37,7 @@ pub mod challenge;
 mod digest;
 pub mod documents;
 mod finding;
+pub mod flags;
 pub mod header;
 pub mod job;
 mod job_key;

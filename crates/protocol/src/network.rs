@@ -43,11 +43,6 @@ impl Network {
         }
     }
 
-    /// The network with this passphrase.
-    pub fn from_passphrase(passphrase: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|network| network.passphrase() == passphrase)
-    }
-
     /// The id that every signature commits to: the SHA-256 of the passphrase.
     pub fn id(self) -> [u8; 32] {
         Digest::of(self.passphrase()).0

@@ -5,6 +5,15 @@ use crate::wire::printable;
 /// The longest pointer that a report carries. Keys are the sender's text, of any length.
 const MAX_BYTES: usize = 512;
 
+/// The JSON Pointer (RFC 6901) from an object to its member `key`.
+///
+/// ```
+/// assert_eq!(stellar_agent_protocol::json::pointer_to("a/b~c"), "/a~1b~0c");
+/// ```
+pub fn pointer_to(key: &str) -> String {
+    child("", key)
+}
+
 /// The pointer to the member `key` of the value at `parent`.
 pub(crate) fn child(parent: &str, key: &str) -> String {
     format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))

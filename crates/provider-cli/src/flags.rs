@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use stellar_agent_protocol::Address;
+use stellar_agent_protocol::flags::contract;
 
 pub use stellar_agent_gateway::config::DEFAULT_FILE as DEFAULT_CONFIG;
 
@@ -58,16 +59,4 @@ pub fn config_flag(path: &Path) -> String {
 /// ` NAME VALUE` for a command line, quoted for a shell.
 pub fn flag(name: &str, value: &str) -> String {
     format!(" {name} {}", shlex::try_quote(value).unwrap_or_default())
-}
-
-/// An address or a hash, without the spaces that copying picks up.
-pub fn trimmed<T: std::str::FromStr>(text: &str) -> Result<T, T::Err> {
-    text.trim().parse()
-}
-
-fn contract(text: &str) -> Result<Address, &'static str> {
-    match trimmed(text) {
-        Ok(address @ Address::Contract(_)) => Ok(address),
-        _ => Err("expected a contract id, C…"),
-    }
 }

@@ -38,8 +38,6 @@ pub struct Project {
     pub pay_to: Address,
     /// `Development` with `--dev`, or `"dev": true` in the config.
     pub mode: Mode,
-    /// Reaches the URLs that the owner chose.
-    pub http: HttpClient,
     config: Option<ConfigFile>,
     args: ProjectArgs,
 }
@@ -70,7 +68,6 @@ impl Project {
             base_url: file.base_url()?,
             manifest_url: file.manifest_url()?,
             mode: mode(args.dev || written.dev == Some(true)),
-            http: HttpClient::trusted(),
             config: Some(file),
             args: args.clone(),
         })
@@ -87,7 +84,6 @@ impl Project {
             manifest_url: offer.url().to_owned(),
             pay_to: payment.pay_to,
             mode,
-            http,
             config: None,
             args: args.clone(),
         })
@@ -117,11 +113,6 @@ impl Project {
     /// Writes the id into the config, or its `.env`, and returns the file that changed.
     pub fn save_agent_id(&self, agent_id: u32) -> Result<PathBuf> {
         Ok(self.config.as_ref().context("there is no config")?.save_agent_id(agent_id)?)
-    }
-
-    /// The manifest as buyers get it now.
-    pub async fn live_offer(&self) -> Result<Offer> {
-        Ok(Offer::fetch(&self.http, &self.manifest_url, self.mode).await?)
     }
 
     /// An RPC that has said it serves the provider's network.

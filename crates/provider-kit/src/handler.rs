@@ -207,7 +207,7 @@ fn pointer_to(path: &serde_path_to_error::Path) -> String {
         .map_while(|segment| match segment {
             Segment::Seq { index } => Some(format!("/{index}")),
             Segment::Map { key } | Segment::Enum { variant: key } => {
-                Some(format!("/{}", key.replace('~', "~0").replace('/', "~1")))
+                Some(stellar_agent_protocol::json::pointer_to(key))
             }
             Segment::Unknown => None,
         })

@@ -25,6 +25,7 @@
 //! # }
 //! ```
 
+mod blocking;
 mod causes;
 #[cfg(feature = "cli")]
 pub mod cli;
@@ -37,6 +38,7 @@ mod signal;
 pub use bytes::Bytes;
 pub use http;
 
+pub use crate::blocking::off_runtime;
 pub use crate::causes::Causes;
 pub use crate::client::{HttpClient, HttpError, Limits, Reach, Resolution, Resolve};
 pub use crate::health::{health_router, health_router_with};

@@ -97,13 +97,3 @@ impl Context {
         Call::create_job(self.manifest.create_job_url(&service.name), key, input)
     }
 }
-
-/// Runs work on a stranger's schema or a large answer, which may take seconds.
-pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop this task.
-        Err(Err(_)) => std::future::pending().await,
-    }
-}

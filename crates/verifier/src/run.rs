@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use stellar_agent_protocol::{Manifest, PaymentReceipt, Timestamp};
-use stellar_agent_transport::HttpClient;
+use stellar_agent_transport::{HttpClient, off_runtime};
 use url::Url;
 
 use crate::checks::{burst, challenge, hygiene, identity, manifest, paid};
 use crate::client::Client;
-use crate::context::{Context, off_thread};
+use crate::context::Context;
 use crate::inputs::Plan;
 use crate::notes::{Notes, Stop};
 use crate::text::one_line;
@@ -74,7 +74,7 @@ impl Verifier {
     ) -> Context {
         let options = Arc::clone(&self.options);
         let (manifest_url, manifest_passed) = (url.to_owned(), c1.status == CheckStatus::Passed);
-        off_thread(move || {
+        off_runtime(move || {
             let (plan, rpc) = (Plan::new(&manifest, &options), Default::default());
             Context { options, client, manifest_url, manifest, manifest_passed, plan, rpc }
         })

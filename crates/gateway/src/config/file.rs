@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde_json::Value;
+use stellar_agent_protocol::json::pointer_to;
 use stellar_agent_protocol::{Address, Network, json, manifest};
 use stellar_agent_provider_kit::{FileLocation, database::Location};
 use stellar_agent_transport::http::{HeaderName, HeaderValue};
@@ -15,7 +16,7 @@ use url::Url;
 use super::{
     AgentIdConfig, ConfigErrors, Environment, Fault, GatewayConfig,
     environment::{is_name, reference},
-    mistake::{Gathered, Mistake, escape},
+    mistake::{Gathered, Mistake},
     source::Source,
 };
 
@@ -109,7 +110,7 @@ impl ConfigFile {
     /// The headers for every facilitator call.
     pub fn facilitator_headers(&self) -> Result<Vec<(String, String)>, ConfigErrors> {
         let header = |(name, value): (&String, &String)| {
-            let pointer = format!("/facilitatorHeaders/{}", escape(name));
+            let pointer = format!("/facilitatorHeaders{}", pointer_to(name));
             let value = self.value(&pointer, value)?;
             if HeaderName::try_from(name).is_err() || HeaderValue::try_from(&value).is_err() {
                 let fault = Fault::new(pointer, "this cannot be sent as an HTTP header");

@@ -4,6 +4,7 @@ use std::{fmt, path::PathBuf};
 
 use serde::Serialize;
 use serde_json::Value;
+use stellar_agent_protocol::json::pointer_to;
 
 /// Below this Jaro-Winkler similarity, a suggestion is more often noise than help.
 const LEAST_SIMILARITY: f64 = 0.8;
@@ -63,7 +64,7 @@ impl Fault {
         let pointer: String = (error.path().iter())
             .filter_map(|segment| match segment {
                 Segment::Seq { index } => Some(format!("/{index}")),
-                Segment::Map { key } => Some(format!("/{}", escape(key))),
+                Segment::Map { key } => Some(pointer_to(key)),
                 Segment::Enum { .. } | Segment::Unknown => None,
             })
             .collect();
@@ -106,11 +107,6 @@ impl Fault {
             _ => Self::new(pointer, text),
         }
     }
-}
-
-/// A key as one step of a JSON Pointer.
-pub(super) fn escape(key: &str) -> String {
-    key.replace('~', "~0").replace('/', "~1")
 }
 
 pub(super) fn without_position(error: &serde_json::Error) -> String {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use http::Uri;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use stellar_agent_protocol::json::pointer_to;
 use stellar_agent_protocol::{InputError, json::Node};
 use url::{Position, Url};
 
@@ -121,10 +122,6 @@ pub(super) fn text(value: Node<'_>) -> Cow<'_, str> {
 pub(super) fn items(value: Node<'_>) -> impl Iterator<Item = Node<'_>> {
     let only = (!value.is_array()).then_some(value);
     value.items().chain(only).filter(|item| !item.is_null())
-}
-
-pub(super) fn pointer_to(key: &str) -> String {
-    format!("/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 
 pub(super) fn refusal(field: &str, problem: &str) -> InputError {

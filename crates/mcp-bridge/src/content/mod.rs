@@ -7,12 +7,10 @@ use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use stellar_agent_protocol::{Problem, Schema};
-use stellar_agent_transport::Bytes;
+use stellar_agent_transport::{Bytes, off_runtime};
 
 pub use fence::fenced;
 pub(crate) use fence::{is_invisible, visible};
-
-use crate::off_runtime;
 
 /// How much base64 may stay in structured content, tried in turn, for a schema that wants some.
 const BASE64_KEPT: [usize; 3] = [0, 128, usize::MAX];

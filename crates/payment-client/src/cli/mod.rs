@@ -1,7 +1,6 @@
 //! The commands. Each exits with 0, with 1 on failure, and with 2 on bad usage.
 
 mod consent;
-mod flags;
 mod jobs;
 mod outcome;
 mod passphrase;
@@ -21,6 +20,7 @@ mod wallet;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 pub use stellar_agent_payment_client::terminal::{self as output, input};
+use stellar_agent_protocol::flags;
 use stellar_agent_transport::cli::{self, CompletionsArgs};
 use tokio::runtime::{Builder, Runtime};
 

@@ -10,7 +10,7 @@ use stellar_agent_chain::registry::{
 };
 use stellar_agent_database::{Database, DatabaseError, Transaction};
 use stellar_agent_protocol::verification::Level;
-use stellar_agent_transport::{Causes, HttpError};
+use stellar_agent_transport::{Causes, HttpError, off_runtime};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
@@ -18,7 +18,7 @@ use super::pages::{Failure, Page, Target};
 use super::schedule::{FRESH, NEVER, SOON};
 use super::{IndexError, catalog, key_of};
 use crate::answer::printable;
-use crate::quote::{manifest_url, off_runtime};
+use crate::quote::manifest_url;
 use crate::{Offer, PaymentClient, QuoteError};
 
 /// As long as a registration file or a catalog gets.

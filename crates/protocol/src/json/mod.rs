@@ -24,6 +24,7 @@ pub(crate) use document::{Items, Members};
 pub use read::{parse, parse_exact};
 pub(crate) use tape::Kind;
 
+pub use crate::pointer::pointer_to;
 use crate::{InputError, pointer};
 
 /// How deep arrays and objects may nest. It bounds every recursive walk, and leaves a document

@@ -22,6 +22,8 @@ use crate::{Address, JobId, Network, STANDARD, json};
 pub const DEFAULT_PATH: &str = "/.well-known/stellar-agent-services.json";
 /// The largest manifest, in bytes (M3).
 pub const MAX_BYTES: usize = 256 * 1024;
+/// The most services in one manifest.
+pub const MAX_SERVICES: usize = 25;
 /// The size limit of an input when a service states none, in bytes.
 pub const DEFAULT_MAX_INPUT_BYTES: usize = 1024 * 1024;
 /// How long a finished job stays readable when the manifest does not say (J15).
@@ -49,7 +51,7 @@ pub struct Manifest {
     /// How jobs are kept.
     pub jobs: Option<JobPolicy>,
     /// What is sold.
-    #[schemars(length(min = 1, max = rules::MAX_SERVICES))]
+    #[schemars(length(min = 1, max = MAX_SERVICES))]
     pub services: Vec<Service>,
     /// Anything else, under reverse-DNS keys (X1).
     #[serde(default, skip_serializing_if = "Map::is_empty")]

@@ -10,8 +10,6 @@ use crate::schema::{Budget, Schema, SchemaErrorKind, shape};
 use crate::{Address, Charge, Findings, STANDARD, documents, json, pointer};
 
 const URL_FIELDS: [&str; 3] = ["/baseUrl", "/provider/homepage", "/provider/termsUrl"];
-/// A manifest with more has failed already, and compiling all their schemas would take long.
-pub(super) const MAX_SERVICES: usize = 25;
 
 static FIELDS: LazyLock<Schema> = LazyLock::new(documents::compiled::<Manifest>);
 
@@ -52,7 +50,8 @@ pub fn check(document: &Value, manifest_url: &str, mode: Mode) -> Findings {
     let mut names = HashSet::new();
     let mut budget = Budget::for_value(document);
     let services = document["services"].as_array().into_iter().flatten();
-    for (index, service) in services.take(MAX_SERVICES).enumerate() {
+    // A manifest with more has failed already, and compiling all their schemas would take long.
+    for (index, service) in services.take(super::MAX_SERVICES).enumerate() {
         let at = format!("/services/{index}");
         if service["name"].as_str().is_some_and(|name| !names.insert(name)) {
             findings.fail("M7", &format!("{at}/name"), "is the name of an earlier service");

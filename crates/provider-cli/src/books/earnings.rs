@@ -7,12 +7,12 @@ use clap::Args;
 use futures_util::TryStreamExt;
 use jiff::{civil::Date, tz::Offset};
 use serde_json::{Value, json};
+use stellar_agent_protocol::flags::trimmed;
 use stellar_agent_protocol::{Amount, spreadsheet_text};
 use stellar_agent_provider_kit::{PaymentState, Sale};
 use stellar_agent_transport::cli::UsageError;
 
 use super::{BooksArgs, Sales};
-use crate::flags::trimmed;
 use crate::output::{self, log, print, print_json, table, write_stdout};
 
 const EXAMPLES: &str = "\

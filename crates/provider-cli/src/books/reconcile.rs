@@ -6,11 +6,11 @@ use futures_util::TryStreamExt;
 use serde::Serialize;
 use serde_json::json;
 use stellar_agent_chain::{PaymentFate, RefundDoubt, Rpc, Statement, Uncertainty, find_payment};
+use stellar_agent_protocol::flags::trimmed;
 use stellar_agent_protocol::{Address, Digest, JobId};
 use stellar_agent_provider_kit::{Books, PaymentState, Sale};
 
 use super::{BooksArgs, Sales, resolve};
-use crate::flags::trimmed;
 use crate::output::{fields, log, print, print_json, table};
 
 const EXAMPLES: &str = "\

@@ -8,13 +8,13 @@ use futures_util::TryStreamExt;
 use serde::Serialize;
 use serde_json::json;
 use stellar_agent_chain::LedgerClock;
+use stellar_agent_protocol::flags::trimmed;
 use stellar_agent_protocol::{AccountId, Digest, JobId};
 use stellar_agent_provider_kit::{Books, Payer, Sale};
 
 use super::refunder::{Refunder, State};
 use super::{BooksArgs, Sales};
 use crate::approval::{ApprovalArgs, Approver};
-use crate::flags::trimmed;
 use crate::output::{log, print, print_json, table};
 
 const EXAMPLES: &str = "\

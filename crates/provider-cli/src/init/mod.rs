@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde::Serialize;
+use stellar_agent_protocol::flags::network;
 use stellar_agent_protocol::{Amount, Network};
 use stellar_agent_transport::cli::UsageError;
 use url::Url;
@@ -69,14 +70,6 @@ pub struct Init {
     /// Ask nothing, and take the defaults
     #[arg(long, short)]
     yes: bool,
-}
-
-fn network(name: &str) -> Result<Network, &'static str> {
-    match name.trim_start_matches("stellar:") {
-        "testnet" => Ok(Network::Testnet),
-        "mainnet" | "pubnet" => Ok(Network::Pubnet),
-        _ => Err("expected testnet or mainnet"),
-    }
 }
 
 impl Init {

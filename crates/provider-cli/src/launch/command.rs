@@ -6,11 +6,12 @@ use anyhow::Result;
 use clap::Args;
 use stellar_agent_chain::registry::Validator;
 use stellar_agent_protocol::AccountId;
+use stellar_agent_protocol::flags::trimmed;
 
 use super::plan::Goal;
 use super::run::Launch;
 use crate::approval::ApprovalArgs;
-use crate::flags::{ProjectArgs, trimmed};
+use crate::flags::ProjectArgs;
 use crate::output::{print, print_json};
 
 #[derive(Args, Debug)]

@@ -18,11 +18,9 @@ pub use offer::Offer;
 pub use security::Credential;
 use serde::Serialize;
 use serde_json::Value;
-use stellar_agent_protocol::manifest;
+use stellar_agent_protocol::manifest::{self, MAX_SERVICES};
 use url::Url;
 
-/// The services that one manifest may list.
-const MAX_SERVICES: usize = 25;
 /// What is left of a manifest for its services, after the provider and the payment terms.
 const MAX_SERVICE_BYTES: usize = manifest::MAX_BYTES - 8 * 1024;
 /// Operations that are converted before the rest are given up on. It bounds the time taken.

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use stellar_agent_database::Database;
 use stellar_agent_protocol::{Amount, Timestamp};
 use stellar_agent_provider_kit::{Job, ServiceError};
-use stellar_agent_transport::{Bytes, HttpClient};
+use stellar_agent_transport::{Bytes, HttpClient, off_runtime};
 use tokio::sync::watch;
 
 use self::{
@@ -199,13 +199,5 @@ async fn off_thread_if_large<T: Send + 'static>(
     bytes: usize,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> T {
-    if bytes <= INLINE_BYTES {
-        return work();
-    }
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // Only a runtime that is shutting down cancels such work, and it drops this future next.
-        Err(Err(_)) => std::future::pending().await,
-    }
+    if bytes <= INLINE_BYTES { work() } else { off_runtime(work).await }
 }

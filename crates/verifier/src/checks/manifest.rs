@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use serde_json::Value;
 use stellar_agent_protocol::{Digest, Findings, Manifest, Mode, Network, json, manifest};
+use stellar_agent_transport::off_runtime;
 
 use crate::client::{Call, Client, Endpoint, Exchange};
-use crate::context::off_thread;
 use crate::notes::{Notes, Stop};
 use crate::text::plain;
 use crate::{Finding, Rule, Severity};
@@ -49,7 +49,7 @@ pub(crate) async fn run(
     notes.evidence("bytes", exchange.body.len());
 
     let url = url.to_owned();
-    let (found, read) = off_thread(move || read(&exchange.body, &url, mode)).await;
+    let (found, read) = off_runtime(move || read(&exchange.body, &url, mode)).await;
     found.into_iter().for_each(|finding| notes.add(finding));
     *reading = read;
     if let Some(sha256) = reading.sha256 {

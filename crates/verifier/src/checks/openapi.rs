@@ -3,10 +3,11 @@
 use serde_json::Value;
 use stellar_agent_protocol::manifest::Service;
 use stellar_agent_protocol::{Amount, Manifest};
+use stellar_agent_transport::off_runtime;
 use url::Url;
 
 use crate::client::{Call, Endpoint};
-use crate::context::{Context, off_thread};
+use crate::context::Context;
 use crate::notes::{Notes, Stop};
 use crate::{Finding, Rule};
 
@@ -34,7 +35,7 @@ pub(super) async fn run(cx: &Context, notes: &Notes) -> Result<(), Stop> {
         let sent = |finding| Finding { sent: Some(answer.sent()), ..finding };
         Some(mismatches(&answer.json()?, &manifest).into_iter().map(sent).collect::<Vec<_>>())
     };
-    let found = off_thread(compare).await;
+    let found = off_runtime(compare).await;
     notes.evidence("openapi", if found.is_some() { "compared" } else { "not-read" });
     found.into_iter().flatten().for_each(|finding| notes.add(finding));
     Ok(())

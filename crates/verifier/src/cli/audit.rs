@@ -9,12 +9,13 @@ use axum::http::{Request, StatusCode};
 use clap::Args;
 use serde_json::{Value, json};
 use stellar_agent_chain::registry::{self, Mismatch, Validator};
+use stellar_agent_protocol::flags::{self, trimmed};
 use stellar_agent_protocol::{Digest, Manifest, Mode, Network, json, manifest, printable};
 use stellar_agent_transport::{Causes, HttpClient, Limits};
 use stellar_agent_verifier::{Badge, words};
 
 use super::files;
-use super::flags::{self, ChainArgs, ReachArgs, trimmed};
+use super::flags::{ChainArgs, ReachArgs};
 use super::terminal::{BOLD, DIM, Name, Status};
 
 const MANIFEST_LIMITS: Limits =

@@ -6,12 +6,13 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::json;
 use stellar_agent_chain::registry::{AuditError, anchors};
+use stellar_agent_protocol::flags::trimmed;
 use stellar_agent_protocol::{Digest, Hashed, VerificationReceipt};
 use stellar_agent_verifier::{Badge, page, words};
 use url::Url;
 
 use super::files;
-use super::flags::{ChainArgs, trimmed};
+use super::flags::ChainArgs;
 use super::progress::log;
 
 const EXAMPLES: &str = "\

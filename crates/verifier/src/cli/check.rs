@@ -7,13 +7,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use serde_json::Value;
+use stellar_agent_protocol::flags::trimmed;
 use stellar_agent_protocol::verification::Check as CheckId;
 use stellar_agent_protocol::{AccountId, Hashed, JsonError, VerificationReceipt, json};
 use stellar_agent_transport::cli::UsageError;
 use stellar_agent_verifier::{CheckStatus, Options, Payer, ReceiptError, Report, Verifier};
 use url::Url;
 
-use super::flags::{ChainArgs, PayerArgs, ReachArgs, trimmed};
+use super::flags::{ChainArgs, PayerArgs, ReachArgs};
 use super::progress::{Live, log};
 use super::terminal::Readable;
 use super::{files, junit};

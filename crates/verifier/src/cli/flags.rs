@@ -4,7 +4,8 @@ use anyhow::{Context, Result};
 use clap::Args;
 use stellar_agent_chain::registry::Registries;
 use stellar_agent_chain::{Rpc, local_devnet};
-use stellar_agent_protocol::{Address, Amount, AmountError, Network};
+use stellar_agent_protocol::flags::{contract, usdc};
+use stellar_agent_protocol::{Address, Amount, Network};
 use stellar_agent_transport::HttpClient;
 use stellar_agent_transport::cli::UsageError;
 use stellar_agent_verifier::{Options, Payer, PayerLimits};
@@ -101,30 +102,5 @@ impl PayerArgs {
     /// The payer whose key is in `VERIFIER_PAYER_SECRET`.
     pub fn payer(self) -> Result<Payer, UsageError> {
         Payer::from_env(self.limits()).map_err(UsageError::new)
-    }
-}
-
-pub fn usdc(text: &str) -> Result<Amount, AmountError> {
-    Amount::parse_usdc(text.trim())
-}
-
-/// A network as the Stellar CLI or the standard names it.
-pub fn network(text: &str) -> Result<Network, &'static str> {
-    match text.trim() {
-        "testnet" | "stellar:testnet" => Ok(Network::Testnet),
-        "mainnet" | "pubnet" | "stellar:pubnet" => Ok(Network::Pubnet),
-        _ => Err("expected testnet or mainnet"),
-    }
-}
-
-/// A hash or an address, without the spaces that copying picks up.
-pub fn trimmed<T: std::str::FromStr>(text: &str) -> Result<T, T::Err> {
-    text.trim().parse()
-}
-
-fn contract(text: &str) -> Result<Address, &'static str> {
-    match trimmed(text) {
-        Ok(address @ Address::Contract(_)) => Ok(address),
-        _ => Err("expected a contract id, C…"),
     }
 }

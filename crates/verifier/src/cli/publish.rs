@@ -9,11 +9,12 @@ use serde_json::json;
 use stellar_agent_chain::Source;
 use stellar_agent_chain::registry::Registries;
 use stellar_agent_protocol::Digest;
+use stellar_agent_protocol::flags::trimmed;
 use stellar_agent_transport::cli::UsageError;
 use stellar_agent_verifier::{Answer, PublishError, Publisher};
 
 use super::files;
-use super::flags::{ChainArgs, trimmed};
+use super::flags::ChainArgs;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -9,13 +9,14 @@ use anyhow::Result;
 use clap::Args;
 use futures_util::FutureExt;
 use serde_json::json;
+use stellar_agent_protocol::flags::{network, trimmed, usdc};
 use stellar_agent_protocol::{Address, Amount, Network};
 use stellar_agent_transport::cli::{MetricsArgs, TlsArgs, UsageError};
 use stellar_agent_transport::{Server, shutdown_signal};
 use stellar_agent_verifier::watch::{PublicUrl, Settings, WatchLimits, Watcher};
 
 use super::files;
-use super::flags::{ChainArgs, PayerArgs, ReachArgs, network, trimmed, usdc};
+use super::flags::{ChainArgs, PayerArgs, ReachArgs};
 use super::publish::{ValidatorArgs, hours, seconds};
 
 const EXAMPLES: &str = "\

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use stellar_agent_protocol::header;
-use stellar_agent_transport::HttpClient;
+use stellar_agent_transport::{HttpClient, off_runtime};
 use url::{Origin, Url};
 
 pub(crate) use call::{BROWSER_ORIGIN, Call, Endpoint, JobKey};
@@ -20,7 +20,6 @@ pub(crate) use exchange::{Cause, Exchange, NoAnswer, own_fault};
 pub(crate) use secrets::{Secrets, holds_secret_key};
 
 use crate::checks::hygiene::Record;
-use crate::context::off_thread;
 
 /// How long a busy provider is waited for (Q8).
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -70,7 +69,7 @@ impl Client {
             Record::inspect(&client.record, &exchange, &client.secrets);
             exchange
         };
-        Ok(if is_quick { inspect() } else { off_thread(inspect).await })
+        Ok(if is_quick { inspect() } else { off_runtime(inspect).await })
     }
 
     /// Sends `call`, and again after each 429 or 503, for a bounded time (Q8).

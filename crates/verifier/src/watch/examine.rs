@@ -6,7 +6,7 @@ use data_url::DataUrl;
 use stellar_agent_chain::registry::{Registration, ValidationStatus, fetch};
 use stellar_agent_protocol::verification::MAX_BYTES;
 use stellar_agent_protocol::{Address, Manifest, Mode, Timestamp};
-use stellar_agent_transport::Causes;
+use stellar_agent_transport::{Causes, off_runtime};
 use tokio::time::timeout;
 
 use super::Shared;
@@ -18,7 +18,6 @@ use super::retry::{self, Setback};
 use super::screen::{self, Claim, Plan};
 use crate::checks::manifest::{self, Reading};
 use crate::client::Client;
-use crate::context::off_thread;
 use crate::inputs::{self, InputSource};
 use crate::notes::Notes;
 use crate::{Badge, Check, CheckStatus, Options, Outcome, Report, Verifier};
@@ -170,7 +169,7 @@ async fn plan_for(
         return Ok(Plan::unpaid(&shared.settings.limits));
     };
     let (plan, manifest) =
-        off_thread(move || (inputs::Plan::new(&manifest, &Options::default()), manifest)).await;
+        off_runtime(move || (inputs::Plan::new(&manifest, &Options::default()), manifest)).await;
     let has_example =
         |&index: &usize| matches!(plan.inputs[index].valid, Some((_, InputSource::Example)));
     let Some(index) = plan.target.as_ref().ok().copied().filter(has_example) else {

@@ -1,9 +1,10 @@
 //! The `headers` and `inputHeaders` keys.
 
 use http::{HeaderMap, HeaderName, HeaderValue};
+use stellar_agent_protocol::json::pointer_to;
 
 use super::Checker;
-use crate::upstream::{request::IDEMPOTENCY_KEY, route::pointer_to, secrets::names_credential};
+use crate::upstream::{request::IDEMPOTENCY_KEY, secrets::names_credential};
 
 /// The client's own business.
 const FRAMING_HEADERS: [&str; 3] = ["content-length", "transfer-encoding", "upgrade"];

@@ -7,6 +7,7 @@ use std::{ops::RangeInclusive, sync::Arc};
 
 use http::{HeaderMap, Method, Uri, header};
 use serde_json::Value;
+use stellar_agent_protocol::json::pointer_to;
 use stellar_agent_transport::HttpClient;
 use url::Url;
 
@@ -16,7 +17,7 @@ use super::{
     call::Caller,
     health::{Health, Probe},
     request::{Template, get, takes_body},
-    route::{Route, escape, pointer_to},
+    route::{Route, escape},
     secrets::{Secrets, names_credential},
 };
 use crate::config::{Environment, Fault};

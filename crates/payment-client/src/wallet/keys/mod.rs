@@ -15,6 +15,7 @@ use std::{env, fmt};
 use serde::Serialize;
 use stellar_agent_chain::Keypair;
 use stellar_agent_protocol::{AccountId, Network};
+use stellar_agent_transport::off_runtime;
 use zeroize::Zeroizing;
 
 pub use self::error::KeyError;
@@ -23,7 +24,6 @@ pub use self::import::{ImportError, parse_secret};
 pub use self::keychain::Keychain;
 use self::seal::Sealed;
 pub use self::signer::WalletSigner;
-use crate::quote::off_runtime;
 use crate::{Owner, Wallet, WalletError};
 
 const SECRET_VARIABLE: &str = "STELLAR_PAY_SECRET";

@@ -6,12 +6,13 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use stellar_agent_protocol::manifest::Service;
 use stellar_agent_protocol::{JobId, JobStatus, JobToken, ProblemCode, Schema, json};
+use stellar_agent_transport::off_runtime;
 
 use super::Purchase;
 use super::call::NO_PAYER;
 use super::view::Expected;
 use crate::client::{Call, Exchange, JobKey};
-use crate::context::{Context, Target, off_thread};
+use crate::context::{Context, Target};
 use crate::notes::{Notes, Stop};
 use crate::{Finding, Rule};
 
@@ -55,7 +56,7 @@ impl Probes<'_> {
         self.same_job("create-job repeated with the payment", &order.request, Rule::J5).await?;
 
         let (owned_service, owned_input) = (service.clone(), input.clone());
-        let other_input = off_thread(move || another_input(&owned_service, &owned_input)).await;
+        let other_input = off_runtime(move || another_input(&owned_service, &owned_input)).await;
         if let Some(other_input) = other_input {
             self.key_reused("another input", cx.create_job(service, &order.key, &other_input))
                 .await?;

@@ -4,13 +4,13 @@ use serde_json::Value;
 use stellar_agent_chain::{Settlement, check_transfer};
 use stellar_agent_protocol::x402::PaymentRequired;
 use stellar_agent_protocol::{Charged, FailureCode, JobStatus, PaymentReceipt, Schema};
+use stellar_agent_transport::off_runtime;
 
 use super::follow::{Buyer, Course, Ending, Trial};
 use super::order::{Order, challenge_in};
 use super::proof;
 use super::view::View;
 use crate::client::Exchange;
-use crate::context::off_thread;
 use crate::notes::Stop;
 use crate::payer::Unpayable;
 use crate::text::plain;
@@ -87,7 +87,7 @@ impl Buyer<'_> {
     async fn judge_output(&self, output: &Value, answer: &Exchange) {
         let (schema, output) = (self.target.service.output_schema.clone(), output.clone());
         // C1 has compiled the schema.
-        let faults = off_thread(move || Schema::compile(&schema).ok()?.validate(&output).err());
+        let faults = off_runtime(move || Schema::compile(&schema).ok()?.validate(&output).err());
         if let Some(faults) = faults.await {
             let faults: Vec<_> = faults.iter().map(ToString::to_string).collect();
             let finding = Finding::fail(Rule::S1, "the job's output does not match outputSchema");

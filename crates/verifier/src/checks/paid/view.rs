@@ -6,11 +6,12 @@ use stellar_agent_chain::Transfer;
 use stellar_agent_protocol::{
     Charge, Charged, FailureCode, JobId, JobStatus, JobView, Network, PaymentReceipt, Problem,
 };
+use stellar_agent_transport::off_runtime;
 use url::Url;
 
 use super::order::Order;
 use crate::client::{Endpoint, Exchange};
-use crate::context::{Context, Target, off_thread};
+use crate::context::{Context, Target};
 use crate::{Finding, Rule};
 
 /// What the verifier knows of a job without being told.
@@ -49,7 +50,7 @@ impl Expected {
     /// The view in a 200 or 202 and the rules that it breaks, or why there is no view.
     pub async fn read(&self, answer: &Exchange) -> Result<(View, Vec<Finding>), Finding> {
         let (expected, answer) = (self.clone(), answer.clone());
-        off_thread(move || {
+        off_runtime(move || {
             let mut faults = Faults { answer: &answer, found: Vec::new() };
             let view = expected.judge(&mut faults).map_err(|error| {
                 let finding = faults.finding(Rule::JobView, "something that is not a job view");
