@@ -2,4 +2,16 @@
 //! and an auditor then checks the money promises against the ledger.
 
 pub mod audit;
+mod buyers;
+mod ending;
 pub mod evidence;
+mod links;
+mod process;
+mod run;
+mod schedule;
+mod storm;
+mod supervisor;
+mod workload;
+mod world;
+
+pub use run::{Options, Outcome, run};

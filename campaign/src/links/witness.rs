@@ -1,0 +1,86 @@
+//! What passes between buyers and a seller: noted for the auditor, and now and then sent again as
+//! a new job, to get a second result for one payment.
+
+use anyhow::Result;
+use fastrand::Rng;
+use hyper::StatusCode;
+
+use super::Link;
+use super::message::{Answer, Request};
+use crate::buyers::new_job;
+use crate::evidence::Exchange;
+use crate::run::Run;
+
+const JOB_ID: &str = "idempotency-key";
+const JOB_TOKEN: &str = "job-token";
+const PAYMENT: &str = "payment-signature";
+
+/// Notes its exchange when dropped, since a connection can close at any moment.
+struct Pending<'a> {
+    run: &'a Run,
+    seller: &'a str,
+    request: &'a Request,
+    replayed: bool,
+    is_answered: bool,
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        if !self.is_answered {
+            note(self.run, self.seller, self.request, None, self.replayed);
+        }
+    }
+}
+
+pub async fn answer(
+    link: &Link,
+    seller: &str,
+    request: &Request,
+    replays: bool,
+    dice: &mut Rng,
+) -> Result<Answer> {
+    let answer = pass_on(link, seller, request, false, dice).await?;
+    // Only once the seller has accepted it: whoever brings a payment first has bought the job.
+    if replays && answer.status.is_success() && request.headers.contains_key(PAYMENT) {
+        let ((id, token), mut replay) = (new_job(), request.clone());
+        replay.headers.insert(JOB_ID, id.parse()?);
+        replay.headers.insert(JOB_TOKEN, token.parse()?);
+        link.run.count("payments offered for a second job");
+        let _ = pass_on(link, seller, &replay, true, dice).await;
+    }
+    Ok(answer)
+}
+
+async fn pass_on(
+    link: &Link,
+    seller: &str,
+    request: &Request,
+    replayed: bool,
+    dice: &mut Rng,
+) -> Result<Answer> {
+    let mut pending = Pending { run: &link.run, seller, request, replayed, is_answered: false };
+    let answer = link.forward(request, dice).await?;
+    pending.is_answered = true;
+    note(&link.run, seller, request, Some(&answer), replayed);
+    Ok(answer)
+}
+
+pub fn note(run: &Run, seller: &str, request: &Request, answer: Option<&Answer>, replayed: bool) {
+    let Some((_, after_jobs)) = request.path.split_once("/jobs") else { return };
+    let id_in_path = || Some(after_jobs.split(['/', '?']).nth(1)?.to_owned());
+    let kept = answer.filter(|answer| answer.status != StatusCode::PAYMENT_REQUIRED);
+    let exchange = Exchange {
+        at_ms: run.now_ms(),
+        seller: seller.to_owned(),
+        method: request.method.to_string(),
+        path: request.path.clone(),
+        job_id: request.header(JOB_ID).or_else(id_in_path),
+        job_token: request.header(JOB_TOKEN),
+        payment: request.header(PAYMENT),
+        input: String::from_utf8_lossy(&request.body).into_owned(),
+        replayed,
+        status: answer.map(|answer| answer.status.as_u16()),
+        answer: kept.map(Answer::json).unwrap_or_default(),
+    };
+    run.evidence.lock().exchanges.push(exchange);
+}

@@ -1,0 +1,164 @@
+//! One run from start to verdict, and what all of its parts share.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::audit::{Report, audit};
+use crate::evidence::Evidence;
+use crate::{ending, storm, world::World};
+
+/// How to run a campaign.
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// Chooses the workload and the faults.
+    pub seed: u64,
+    /// The storm lasts until this many jobs were paid on chain…
+    pub jobs: u64,
+    /// …and this many servers were killed…
+    pub kills: u64,
+    /// …but no longer than this.
+    pub time_limit: Duration,
+    /// Purchases under way at once.
+    pub buyers: usize,
+    /// Where the product's binaries are.
+    pub bin_dir: PathBuf,
+    /// An empty folder for stores, logs and the evidence.
+    pub folder: PathBuf,
+    /// A PostgreSQL server on which to create a database. Without one, that seller is left out.
+    pub postgres: Option<url::Url>,
+}
+
+/// What came of a run.
+#[derive(Debug, Serialize)]
+pub struct Outcome {
+    /// How often each thing happened, such as `kills of servers`.
+    pub tally: BTreeMap<String, u64>,
+    /// What went wrong besides the money: a panic, a job that never ended, a target not reached.
+    pub troubles: Vec<String>,
+    /// The auditor's.
+    pub report: Report,
+}
+
+impl Outcome {
+    /// Whether every promise held, and nothing else went wrong.
+    pub fn is_clean(&self) -> bool {
+        self.report.is_clean() && self.troubles.is_empty()
+    }
+}
+
+/// Runs a campaign, and audits it.
+pub async fn run(options: Options) -> Result<Outcome> {
+    let run = Arc::new(Run::new(options)?);
+    let work = async {
+        let world = World::start(&run).await.context("cannot set the market up")?;
+        let bought = storm::rage(&world).await?;
+        let evidence = ending::wind_up(&world, bought).await?;
+        std::fs::write(run.path("evidence.json"), serde_json::to_vec(&evidence)?)?;
+        run.say("auditing");
+        audit(&evidence).await
+    };
+    let report = tokio::select! {
+        report = work => report,
+        () = interrupted() => Err(anyhow::anyhow!("interrupted")),
+    };
+    run.over.cancel();
+    run.tasks.close();
+    run.tasks.wait().await;
+    let (tally, troubles) = (run.tally.lock().clone(), run.troubles.lock().clone());
+    Ok(Outcome { tally, troubles, report: report? })
+}
+
+async fn interrupted() {
+    use tokio::signal::unix::{SignalKind, signal};
+    match (signal(SignalKind::interrupt()), signal(SignalKind::terminate())) {
+        (Ok(mut interrupt), Ok(mut terminate)) => {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        }
+        _ => std::future::pending().await,
+    }
+}
+
+/// A call to a server may be held for 30 s, and the server paused meanwhile.
+const HTTP_DEADLINE: Duration = Duration::from_secs(100);
+
+/// The clock, the notes and the tasks of a run.
+pub(crate) struct Run {
+    pub options: Options,
+    pub http: reqwest::Client,
+    /// What has been observed so far.
+    pub evidence: Mutex<Evidence>,
+    /// When the storm began, for as long as it lasts.
+    pub storm: Mutex<Option<Instant>>,
+    began: Instant,
+    tally: Mutex<BTreeMap<String, u64>>,
+    troubles: Mutex<Vec<String>>,
+    tasks: TaskTracker,
+    over: CancellationToken,
+}
+
+impl Run {
+    fn new(options: Options) -> Result<Self> {
+        std::fs::create_dir_all(options.folder.join("logs"))?;
+        let http = reqwest::Client::builder().no_proxy().timeout(HTTP_DEADLINE);
+        Ok(Self {
+            http: http.redirect(reqwest::redirect::Policy::none()).build()?,
+            evidence: Mutex::new(Evidence { seed: options.seed, ..Evidence::default() }),
+            options,
+            storm: Mutex::default(),
+            began: Instant::now(),
+            tally: Mutex::default(),
+            troubles: Mutex::default(),
+            tasks: TaskTracker::new(),
+            over: CancellationToken::new(),
+        })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.options.folder.join(name)
+    }
+
+    pub fn now_ms(&self) -> u64 {
+        self.began.elapsed().as_millis().try_into().unwrap_or(u64::MAX)
+    }
+
+    /// How long the storm has lasted, if there is one.
+    pub fn storm_age(&self) -> Option<Duration> {
+        self.storm.lock().map(|began| began.elapsed())
+    }
+
+    pub fn count(&self, what: &str) {
+        *self.tally.lock().entry(what.to_owned()).or_default() += 1;
+    }
+
+    pub fn counted(&self, what: &str) -> u64 {
+        self.tally.lock().get(what).copied().unwrap_or_default()
+    }
+
+    pub fn trouble(&self, what: String) {
+        self.say(&what);
+        self.troubles.lock().push(what);
+    }
+
+    pub fn say(&self, what: &str) {
+        eprintln!("{:>5} s  {what}", self.began.elapsed().as_secs());
+    }
+
+    /// Runs `task` until the run is over. Dropping it then kills the processes that it holds.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.over.clone().run_until_cancelled_owned(task));
+    }
+
+    /// A random secret, which the auditor will look for in the logs.
+    pub fn secret(&self) -> String {
+        let secret = uuid::Uuid::new_v4().simple().to_string().repeat(2);
+        self.evidence.lock().secrets.push(secret.clone());
+        secret
+    }
+}
