@@ -45,7 +45,8 @@ fn not_charged_is_true(id: &str, job: &Job<'_>, report: &mut Report) {
     // A seller fails broken work at once, and owes a refund if its payment lands all the same.
     // Only `payment_failed` claims that it never can.
     let by_seller = job.served.iter().any(|view| {
-        view["charged"] == false
+        view["status"] == "failed"
+            && view["charged"] == false
             && (view["error"]["code"] == "payment_failed" || !job.is_refunded())
     });
     for (who, said_so) in [("wallet", by_wallet), ("seller", by_seller)] {

@@ -1,7 +1,11 @@
 //! A facilitator that lies.
 
+use std::sync::Arc;
+
 use anyhow::Result;
+use base64::{Engine, engine::general_purpose::STANDARD};
 use fastrand::Rng;
+use hyper::Method;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -44,7 +48,8 @@ async fn about_verifying(
 ) -> Result<(&'static str, Value)> {
     let valid = json!({ "isValid": true });
     let invalid = json!({ "isValid": false, "invalidReason": "insufficient_funds" });
-    Ok(match dice.u8(..4) {
+    let kinds = if link.run.options.spend_at_verify { 4 } else { 2 };
+    Ok(match dice.u8(..kinds) {
         0 => ("valid, without looking", valid),
         1 => ("invalid, without looking", invalid),
         _ => {
@@ -79,4 +84,16 @@ async fn about_settling(
             }
         }
     })
+}
+
+/// Submits the payment in a `PAYMENT-SIGNATURE` header, though no seller has asked for that.
+pub async fn settle_unasked(link: Arc<Link>, header: String, mut dice: Rng) -> Result<Answer> {
+    let payment: Value = serde_json::from_slice(&STANDARD.decode(header)?)?;
+    let body = json!({
+        "x402Version": 2, "paymentRequirements": payment["accepted"], "paymentPayload": payment,
+    });
+    let Answer { headers, body, .. } = Answer::of(&body);
+    let request = Request { method: Method::POST, path: "/settle".to_owned(), headers, body };
+    link.run.count("facilitator lies: settled, unasked");
+    link.forward(&request, &mut dice).await
 }

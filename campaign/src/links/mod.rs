@@ -29,8 +29,8 @@ use crate::supervisor::Address;
 pub enum Behind {
     Rpc(Arc<Past>),
     Facilitator(lies::Memory),
-    /// The seller of this name.
-    Seller(&'static str),
+    /// The seller of this name, and the link to its facilitators.
+    Seller(&'static str, Arc<Link>),
     Api,
 }
 
@@ -146,15 +146,15 @@ impl Link {
             Behind::Facilitator(memory) => {
                 lies::answer(&self, memory, &request, deceives, &mut dice).await
             }
-            Behind::Seller(seller) => {
-                witness::answer(&self, seller, &request, deceives, &mut dice).await
+            Behind::Seller(seller, facilitator) => {
+                witness::answer(&self, seller, facilitator, &request, deceives, &mut dice).await
             }
             Behind::Api => self.forward(&request, &mut dice).await,
         }
     }
 
     fn witness(&self, request: &Request, answer: Option<&Answer>) {
-        if let Behind::Seller(seller) = self.behind {
+        if let Behind::Seller(seller, _) = self.behind {
             witness::note(&self.run, seller, request, answer, false);
         }
     }

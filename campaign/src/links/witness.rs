@@ -1,15 +1,18 @@
-//! What passes between buyers and a seller: noted for the auditor, and now and then sent again as
-//! a new job, to get a second result for one payment.
+//! What passes between buyers and a seller. It is noted for the auditor, and now and then a payment
+//! is misused: offered again for a second job, or submitted though its job has failed.
+
+use std::sync::Arc;
 
 use anyhow::Result;
 use fastrand::Rng;
 use hyper::StatusCode;
 
-use super::Link;
 use super::message::{Answer, Request};
+use super::{Link, lies};
 use crate::buyers::new_job;
 use crate::evidence::Exchange;
 use crate::run::Run;
+use crate::schedule::{LONGEST_DELAY, up_to};
 
 const JOB_ID: &str = "idempotency-key";
 const JOB_TOKEN: &str = "job-token";
@@ -35,13 +38,22 @@ impl Drop for Pending<'_> {
 pub async fn answer(
     link: &Link,
     seller: &str,
+    facilitator: &Arc<Link>,
     request: &Request,
-    replays: bool,
+    cheats: bool,
     dice: &mut Rng,
 ) -> Result<Answer> {
     let answer = pass_on(link, seller, request, false, dice).await?;
     // Only once the seller has accepted it: whoever brings a payment first has bought the job.
-    if replays && answer.status.is_success() && request.headers.contains_key(PAYMENT) {
+    let Some(payment) = request.header(PAYMENT).filter(|_| answer.status.is_success()) else {
+        return Ok(answer);
+    };
+    let has_failed = link.run.storm_age().is_some() && answer.json()["status"] == "failed";
+    if (cheats || has_failed) && dice.u8(..3) == 0 {
+        let settling = lies::settle_unasked(facilitator.clone(), payment, dice.fork());
+        drop(link.later(up_to(dice, LONGEST_DELAY), settling));
+    }
+    if cheats {
         let ((id, token), mut replay) = (new_job(), request.clone());
         replay.headers.insert(JOB_ID, id.parse()?);
         replay.headers.insert(JOB_TOKEN, token.parse()?);

@@ -63,7 +63,7 @@ impl<'a> Market<'a> {
         Ok(Stall {
             name,
             account: self.chain.account().await?,
-            front: Link::open(self.run, name, Behind::Seller(name)).await?,
+            front: Link::open(self.run, name, Behind::Seller(name, facilitator.clone())).await?,
             rpc: self.chain.rpc_for(name).await?,
             facilitator: facilitator.url.clone(),
         })
