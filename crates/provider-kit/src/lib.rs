@@ -7,6 +7,23 @@
 #![doc = include_str!("../examples/word_count.rs")]
 //! ```
 //!
+//! With the `testing` feature, a service can be bought on a Stellar network in this process:
+//!
+//! ```
+//! use serde_json::{Map, Value, json};
+//! use stellar_agent_provider_kit::{Service, testing::Market};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), stellar_agent_provider_kit::testing::Error> {
+//! let count = async |input: Map<String, Value>, _job| Ok(json!({ "keys": input.len() }));
+//! let service = Service::new("count-keys", "Counts an object's keys.", "0.01", count)
+//!     .output_schema(json!({ "type": "object", "required": ["keys"] }));
+//!
+//! let market = Market::start([service]).await?;
+//! assert_eq!(market.call("count-keys", json!({ "a": 1, "b": 2 })).await?["keys"], 2);
+//! assert_eq!(market.earnings().usdc().to_string(), "0.01");
+//! # Ok(()) }
+//! ```
+//!
 //! | To | Use |
 //! |---|---|
 //! | Describe a function for sale | [`Service`] |

@@ -3,17 +3,37 @@
 //! A check fails only on what the provider did. When the verifier cannot finish one for reasons of
 //! its own, the check is skipped and earns nothing.
 //!
-//! ```no_run
+//! ```
 //! use stellar_agent_verifier::{Options, Verifier};
+//! # use stellar_agent_chain::Keypair;
+//! # use stellar_agent_protocol::Amount;
 //!
-//! # async fn example() {
-//! let verifier = Verifier::new(Options::default());
-//! let report = verifier.run("https://api.example.com/.well-known/stellar-agent-services.json").await;
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let ledger = std::time::Duration::from_millis(100);
+//! # let devnet = stellar_agent_devnet::Devnet::builder().ledger_interval(ledger).channels(4).start().await?;
+//! # let seller = Keypair::random().account();
+//! # devnet.fund(seller, Amount::ZERO).await?;
+//! # let folder = tempfile::tempdir()?;
+//! # use stellar_agent_provider_kit::{Listing, Provider, Service, Settings};
+//! # type Object = serde_json::Map<String, serde_json::Value>;
+//! # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+//! # let origin = format!("http://{}", listener.local_addr()?);
+//! # let echo = Service::new("echo", "Echoes.", "0.01", async |input: Object, _job| Ok(input));
+//! # let settings = Settings::new(devnet.network()).rpc_url(devnet.rpc_url())
+//! #     .facilitator_url(devnet.facilitator_url()).database(folder.path().join("jobs.sqlite"));
+//! # let provider = Provider::start(settings, Listing::new("Echo", &origin, seller).service(echo)).await?;
+//! # tokio::spawn(axum::serve(listener, provider.site()).into_future());
+//! # let manifest_url = provider.manifest_url().to_string();
+//! // A provider on this machine. With no `payer`, nothing is bought, and level 1 is the highest.
+//! let options = Options { dev: true, rpc: Some(devnet.rpc_url()), ..Options::default() };
+//! let report = Verifier::new(options).run(&manifest_url).await;
 //!
 //! for finding in report.checks.iter().flat_map(|outcome| &outcome.findings) {
 //!     println!("[{}] {}\n  {}", finding.rule, finding.message, finding.rule.fix());
 //! }
-//! println!("level {}", u8::from(report.level()));
+//! assert_eq!(u8::from(report.level()), 1);
+//! # Ok(())
 //! # }
 //! ```
 
