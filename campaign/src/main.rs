@@ -25,7 +25,7 @@ struct Arguments {
     #[arg(long, default_value_t = 100)]
     jobs: u64,
     /// Go on until this many servers were killed
-    #[arg(long, default_value_t = 15)]
+    #[arg(long, default_value_t = 20)]
     kills: u64,
     /// Fail if those take longer than this
     #[arg(long, default_value_t = 60)]

@@ -15,12 +15,14 @@ use crate::supervisor::SERVER_KILLS;
 use crate::world::World;
 
 /// The longest time between two blows to a server; the mean is half of it.
-const BLOW_GAP: Duration = Duration::from_millis(1600);
+const BLOW_GAP: Duration = Duration::from_millis(1000);
 /// The devnet is struck this rarely, since everything stops while it is down.
 const DEVNET_ONE_IN: u8 = 80;
 /// The longest time between two runs of an operator's command, and into a run that one is struck.
 const CHORE_GAP: Duration = Duration::from_secs(6);
 const LATEST_BLOW: Duration = Duration::from_secs(2);
+/// The most rounds of each such command.
+const CHORE_ROUNDS: u64 = 60;
 /// Keeps a buyer from spinning while its seller is down.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(400);
 const PROGRESS_EVERY: Duration = Duration::from_secs(15);
@@ -100,6 +102,7 @@ async fn chore<Work: Future<Output = Result<()>>>(
     let rounds = async {
         for round in 0.. {
             let mut dice = dice(run.options.seed, topic, round);
+            keep_step(run, round, CHORE_ROUNDS).await;
             sleep(longest_gap.mul_f64(dice.f64())).await;
             let harm = (up_to(&mut dice, LATEST_BLOW), Blow::roll(&mut dice));
             work(dice.bool().then_some(harm)).await?;
@@ -125,7 +128,18 @@ async fn strike_servers(world: &World) -> Result<()> {
             _ => &world.servers[dice.usize(..world.servers.len())],
         };
         server.strike(Blow::roll(&mut dice));
+        keep_step(&world.run, world.run.counted(SERVER_KILLS), world.run.options.kills).await;
         sleep(BLOW_GAP.mul_f64(dice.f64())).await;
     }
     Ok(())
+}
+
+/// Waits until the buying is as far along as `done` is of `planned`. On a slow machine, blows and
+/// chores that went by the clock would leave no time to sell anything.
+async fn keep_step(run: &Run, done: u64, planned: u64) {
+    let (jobs, done) = (run.options.jobs, done.min(planned));
+    let is_ahead = || done.saturating_mul(jobs) > run.counted(PAID_JOBS).saturating_mul(planned);
+    while is_ahead() && run.storm_age().is_some() {
+        sleep(LOOK_EVERY).await;
+    }
 }

@@ -13,7 +13,7 @@ use crate::schedule::Blow;
 use crate::workload::{CENT, Order, TIGHT_WALLET, usdc};
 
 /// A buyer gives up early, and leaves the job to `recover`.
-const PATIENCE_SECONDS: &str = "6";
+const PATIENCE_SECONDS: &str = "10";
 
 pub struct Wallet {
     pub address: String,
