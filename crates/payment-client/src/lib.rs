@@ -90,6 +90,8 @@ pub use search::{
     Effort, FailingCatalog, Freshness, Hit, Index, IndexError, InvalidCatalogUrl, Refreshing,
     catalog_url,
 };
+pub use stellar_agent_chain as chain;
+pub use stellar_agent_protocol as protocol;
 pub use wallet::{
     Asset, Config, Connection, FundError, FundStep, Funding, Holdings, ImportError,
     InvalidReceiver, KeyError, KeyStore, Keychain, Keys, Memo, Receiver, SendError, SendOrder,
