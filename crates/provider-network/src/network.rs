@@ -4,7 +4,7 @@ use std::{ops::Deref, sync::Arc};
 
 use axum::Router;
 use stellar_agent_chain::{Rpc, RpcError, Source};
-use stellar_agent_database::{Database, DatabaseError};
+use stellar_agent_database::{Database, DatabaseError, Location};
 use stellar_agent_protocol::{Address, Digest};
 use stellar_agent_provider_kit::Engine;
 use stellar_agent_transport::{Server, health_router_with};
@@ -100,6 +100,10 @@ impl Network {
                 "NETWORK_SECRET needs {MIN_SECRET_CHARS} random characters or more; \
                  make one with `openssl rand -hex 32`"
             )));
+        }
+        if matches!(options.database, Location::Memory) {
+            let problem = "a network's books must outlast it; use a SQLite file or PostgreSQL";
+            return Err(StartError::Setting(problem.into()));
         }
         check_tokens(options.operator_token.as_ref(), options.registration_token.as_ref(), dev)?;
         let public_url = options.public_url.trim_end_matches('/').to_owned();

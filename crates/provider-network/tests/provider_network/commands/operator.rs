@@ -150,3 +150,10 @@ async fn an_operator_token_that_is_guessable_or_shared_is_refused() {
     let shared = Node::start(&world, |it| it.registration_token = Some(OPERATOR_TOKEN.into()));
     assert!(shared.await.err().unwrap().to_string().contains("also the REGISTRATION_TOKEN"));
 }
+
+#[tokio::test]
+async fn a_store_in_memory_is_refused() {
+    let world = World::new().await;
+    let started = Node::start(&world, |it| it.database = stellar_agent_database::Location::Memory);
+    assert!(started.await.err().unwrap().to_string().contains("use a SQLite file or PostgreSQL"));
+}
