@@ -185,6 +185,7 @@ impl Network {
             .merge(crate::report::routes(self))
             .merge(crate::pages::routes(self))
             .merge(health_router_with(health))
+            .method_not_allowed_fallback(api::wrong_method)
             .fallback(api::unknown_path)
     }
 

@@ -16,3 +16,8 @@ pub(crate) async fn unknown_path() -> ApiError {
     let message = "There is no such route. GET /v1/provider-network/contract lists them.";
     ApiError::new(StatusCode::NOT_FOUND, "not_found", message)
 }
+
+pub(crate) async fn wrong_method() -> ApiError {
+    let message = "This route does not take that method. The Allow header lists those it does.";
+    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
+}

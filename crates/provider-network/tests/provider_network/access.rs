@@ -174,3 +174,19 @@ async fn secrets_are_neither_shown_nor_stored_and_outlast_a_restart() {
     let restored = world.start().await.network.directory.get("acme").unwrap();
     assert_eq!(restored.auth_token.as_ref().unwrap().expose(), "upstream-bearer");
 }
+
+#[tokio::test]
+async fn a_wrong_path_or_method_is_refused_in_json() {
+    let world = World::new().await;
+    let node = world.start().await;
+    node.get("nowhere", None).await.refused(404, "not_found");
+    for (method, path, allowed) in [
+        ("GET", "register", "POST"),
+        ("POST", "contract", "GET,HEAD"),
+        ("PUT", "/v1/catalog", "GET,HEAD"),
+    ] {
+        let answer = send(node.request(method, path, None), "").await;
+        answer.refused(405, "method_not_allowed");
+        assert_eq!(answer.headers["allow"], allowed);
+    }
+}
