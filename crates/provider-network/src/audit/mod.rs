@@ -9,7 +9,7 @@ mod solvency;
 use serde::Serialize;
 use stellar_agent_chain::{Rpc, RpcError, Statement, StatementError};
 use stellar_agent_database::{Database, DatabaseError};
-use stellar_agent_protocol::{Address, Amount, Digest};
+use stellar_agent_protocol::{Address, Digest};
 use stellar_agent_provider_kit::Books;
 
 pub use self::solvency::{Holding, Solvency};
@@ -124,6 +124,5 @@ impl Audit<'_> {
 
 /// Base units as USDC, for a message.
 fn usdc(units: i64) -> String {
-    let sign = if units < 0 { "-" } else { "" };
-    format!("{sign}{} USDC", Amount::from_units(units.unsigned_abs()).usdc())
+    format!("{} USDC", crate::ledger::signed_usdc(units))
 }

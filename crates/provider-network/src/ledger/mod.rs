@@ -24,7 +24,11 @@ mod totals;
 
 use stellar_agent_database::{DatabaseError, Migrations};
 
-pub(crate) use self::{balances::DAY_MS, earnings::routes, money::at_least_zero};
+pub(crate) use self::{
+    balances::DAY_MS,
+    earnings::routes,
+    money::{at_least_zero, signed_usdc},
+};
 pub use self::{
     balances::{Balance, Day, balance, balances, days, top_earners},
     earnings::payout_state,

@@ -35,6 +35,12 @@ pub(crate) fn at_least_zero(units: i64) -> Amount {
     Amount::from_units(units.try_into().unwrap_or(0))
 }
 
+/// `units` in USDC, for people. Reversals can make a sum negative.
+pub(crate) fn signed_usdc(units: i64) -> String {
+    let sign = if units < 0 { "-" } else { "" };
+    format!("{sign}{}", Amount::from_units(units.unsigned_abs()).usdc())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

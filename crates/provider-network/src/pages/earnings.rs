@@ -18,7 +18,7 @@ use super::{
 use crate::{
     Network,
     api::{ApiError, ApiResult},
-    ledger::{self, Balance, DAY_MS, Day},
+    ledger::{self, Balance, DAY_MS, Day, signed_usdc},
     payouts::{self, Payout},
     providers::{Provider, Status, rules::check_id},
     secrets::Secret,
@@ -130,9 +130,4 @@ impl From<&Payout> for PayoutRow {
 
 fn date(ms: i64) -> String {
     Timestamp::from_millisecond(ms).unwrap_or_default().strftime("%F").to_string()
-}
-
-fn usdc(units: i64) -> String {
-    let sign = if units < 0 { "-" } else { "" };
-    format!("{sign}{}", Amount::from_units(units.unsigned_abs()).usdc())
 }

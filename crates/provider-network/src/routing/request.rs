@@ -8,10 +8,9 @@ use stellar_agent_provider_kit::Payer;
 use stellar_agent_transport::Bytes;
 
 use super::{Call, Capability, capability::DEFAULT_TASK_REF};
-use crate::{credits::Spender, secrets::random};
+use crate::{credits::Spender, secrets::random, usd::CENT};
 
 const DECIMALS: u32 = 7;
-const UNITS_PER_CENT: u128 = 10_u128.pow(DECIMALS - 2);
 
 #[derive(Serialize)]
 struct Execute<'a> {
@@ -94,7 +93,7 @@ pub(super) fn paid(call: Call<'_>, network: Network) -> serde_json::Result<Bytes
                 job.id(),
                 job.created_at().as_millisecond()
             )),
-            amount_minor: price.units().unsigned_abs().div_ceil(UNITS_PER_CENT),
+            amount_minor: price.units().unsigned_abs().div_ceil(CENT.units().unsigned_abs()),
             unit: "USD_CENTS",
             amount_atomic: price,
             decimals: DECIMALS,
