@@ -3,12 +3,19 @@
 //! Nothing in `.env` is expanded. The usual parser reads `$` as a substitution, which silently
 //! shortens a password that holds one.
 
-use std::{collections::HashMap, env, fmt, ops::Range, path::Path};
+use std::{
+    collections::{HashMap, HashSet},
+    env, fmt,
+    ops::Range,
+    path::Path,
+};
 
 use super::{
-    mistake::{Fault, Mistake},
+    mistake::{ConfigErrors, Fault, Mistake},
     source::Source,
 };
+
+const NOT_SET: &str = "is not set";
 
 /// Variables by name. One that is empty counts as not set.
 #[derive(Clone, Default)]
@@ -41,7 +48,7 @@ impl Environment {
                 .suggest("the whole value must be \"env:NAME\""));
         }
         self.get(name).map(str::to_owned).ok_or_else(|| {
-            Fault::new(pointer, format!("the variable {name} is not set"))
+            Fault::new(pointer, format!("the variable {name} {NOT_SET}"))
                 .suggest(format!("export it, or add {name}=… to the .env file beside the config"))
         })
     }
@@ -59,6 +66,13 @@ impl fmt::Debug for Environment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Environment").finish_non_exhaustive()
     }
+}
+
+/// `errors` with each unset variable at its first use only, since one step mends them all.
+pub(super) fn name_unset_once(ConfigErrors(mut mistakes): ConfigErrors) -> ConfigErrors {
+    let mut named = HashSet::new();
+    mistakes.retain(|it| !it.message.ends_with(NOT_SET) || named.insert(it.message.clone()));
+    ConfigErrors(mistakes)
 }
 
 /// The `NAME` of `env:NAME`.

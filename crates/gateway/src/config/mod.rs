@@ -3,12 +3,14 @@
 
 mod environment;
 mod file;
+mod fixed;
 mod format;
 mod mistake;
 mod resolve;
 mod save;
 mod services;
 mod source;
+mod trace;
 
 pub use self::{
     environment::Environment,

@@ -1,20 +1,12 @@
 //! From a config file to what the provider kit runs.
 
-use std::{fmt, net::SocketAddr, num::NonZeroU32, time::Duration};
+use std::{fmt, net::SocketAddr, time::Duration};
 
-use stellar_agent_protocol::{Address, Finding, Manifest, Mode, Network};
-use stellar_agent_provider_kit::{
-    DataUse, FileLocation, Listing, RateLimit, Service, Settings, StartError, database::Location,
-};
+use stellar_agent_protocol::{Address, Manifest, Mode, Network};
+use stellar_agent_provider_kit::{DataUse, Listing, Service, Settings, database::Location};
 
-use super::{
-    ConfigErrors, ConfigFile, Fault,
-    mistake::{Gathered, Mistake},
-    services::Resolved,
-};
+use super::{ConfigErrors, ConfigFile, Fault, fixed::Fixed, mistake::Gathered, services::Resolved};
 use crate::upstream::Upstream;
-
-const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 
 /// Values that replace the config's. What they replace is not looked up, so its variable need not
 /// be set.
@@ -46,24 +38,6 @@ pub struct Config {
     pub(crate) upstreams: Vec<Upstream>,
     manifest: Manifest,
     manifest_url: String,
-}
-
-/// What a running gateway cannot change.
-#[derive(Clone)]
-pub(crate) struct Fixed {
-    id: String,
-    network: Network,
-    rpc_url: Option<String>,
-    facilitator: String,
-    facilitator_headers: Vec<(String, String)>,
-    store: Location,
-    files: Option<FileLocation>,
-    listen: SocketAddr,
-    settle_timeout: Option<Duration>,
-    run_jobs: bool,
-    lease: Duration,
-    rate_limit: Option<RateLimit>,
-    dev: bool,
 }
 
 impl Config {
@@ -145,52 +119,6 @@ impl ConfigFile {
         self.written.hold_seconds.map_or(Service::MAX_HOLD, seconds)
     }
 
-    fn fixed(&self, overrides: &Overrides) -> Result<Fixed, ConfigErrors> {
-        let written = &self.written;
-        let network = overrides.network.unwrap_or(written.network);
-        let mut mistakes = Gathered::default();
-        let facilitator = match &overrides.facilitator {
-            Some(url) => Some((url.clone(), Vec::new())),
-            None => {
-                mistakes.keep(self.facilitator()).zip(mistakes.keep(self.facilitator_headers()))
-            }
-        };
-        let store = match &overrides.store {
-            Some(store) => Some((store.clone(), None)),
-            None => mistakes.keep(self.store()).zip(mistakes.keep(self.files())),
-        };
-        let rpc_url = overrides.rpc_url.clone().map_or_else(|| self.rpc_url(), |url| Ok(Some(url)));
-        let rpc_url = mistakes.keep(rpc_url.and_then(|url| {
-            if url.is_none() && network.default_rpc_url().is_none() {
-                let fault = Fault::new("/network", format!("{network} has no default RPC"));
-                return Err(self.refuse(fault.suggest("add \"rpcUrl\", or set STELLAR_RPC_URL")));
-            }
-            Ok(url)
-        }));
-        let listen = mistakes.keep(overrides.listen.map_or_else(|| self.listen(), Ok));
-        let (((facilitator, facilitator_headers), (store, files)), (rpc_url, listen)) =
-            mistakes.finish(facilitator.zip(store).zip(rpc_url.zip(listen)))?;
-        Ok(Fixed {
-            id: written.id.clone().unwrap_or_else(|| written.provider.name.clone()),
-            network,
-            rpc_url,
-            facilitator,
-            facilitator_headers,
-            store,
-            files,
-            listen,
-            settle_timeout: written.settle_timeout_seconds.map(seconds),
-            run_jobs: written.run_queued_jobs.unwrap_or(true),
-            lease: written.lease_seconds.map_or(DEFAULT_LEASE, seconds),
-            rate_limit: written.rate_limit.as_ref().map(|limit| RateLimit {
-                requests: NonZeroU32::get(limit.requests),
-                window: seconds(limit.window_seconds),
-                key_header: limit.key_header.clone(),
-            }),
-            dev: overrides.dev || written.dev == Some(true),
-        })
-    }
-
     fn listing(&self, base_url: &str, pay_to: Address, agent_id: Option<u32>) -> Listing {
         let (written, provider) = (&self.written, &self.written.provider);
         let data_use = provider.data_use.map(|declared| DataUse {
@@ -207,120 +135,6 @@ impl ConfigFile {
             .given(written.retention_seconds.map(seconds), Listing::retention)
             .given(written.manifest_path.as_ref(), Listing::manifest_path)
             .given(written.discovery_documents, Listing::discovery_documents)
-    }
-
-    /// Finds the line that made the manifest break a rule.
-    fn trace_back(&self, error: StartError, services: &[Resolved]) -> ConfigErrors {
-        match error {
-            StartError::Manifest(findings) => {
-                let locate = |finding: &Finding| -> Mistake {
-                    let pointer = config_pointer(finding);
-                    let message = format!("{} (rule {})", finding.message, finding.rule);
-                    let fault = Fault::new(pointer, message).suggest(advice(pointer));
-                    (services.iter().find_map(|service| service.locate_in_schema_file(&fault)))
-                        .unwrap_or_else(|| self.source.locate(fault))
-                };
-                let mut mistakes: Vec<_> = findings.failures().map(locate).collect();
-                mistakes.dedup_by(|a, b| (&a.file, &a.pointer) == (&b.file, &b.pointer));
-                ConfigErrors(mistakes)
-            }
-            StartError::Service { service, problem } => {
-                let index = self.written.services.iter().position(|entry| entry.name == service);
-                let pointer = index.map_or("/services".into(), |at| format!("/services/{at}"));
-                self.refuse(Fault::new(pointer, problem))
-            }
-            // The manifest's path is the one setting that a listing has.
-            StartError::Setting(problem) => self.refuse(
-                Fault::new("/manifestPath", problem).suggest("write a path such as /manifest.json"),
-            ),
-            other => self.refuse(Fault::new("", other)),
-        }
-    }
-}
-
-/// Where in the config a value of the manifest came from.
-fn config_pointer(finding: &Finding) -> &str {
-    let in_manifest = match (finding.pointer.as_str(), finding.rule) {
-        // A finding about no one value is about the manifest's URL, or its size.
-        ("", "M1" | "M6") => "/baseUrl",
-        ("", _) => "/services",
-        (pointer, _) => pointer,
-    };
-    let moved = ["/payment/accepts/0", "/jobs"].iter().find_map(|p| in_manifest.strip_prefix(p));
-    moved.or(in_manifest.strip_suffix("/amount")).unwrap_or(in_manifest)
-}
-
-/// What the standard wants of the value at `pointer`.
-fn advice(pointer: &str) -> &'static str {
-    match pointer.split('/').skip(1).collect::<Vec<_>>()[..] {
-        ["baseUrl"] => "use the public https:// address, with no user, query or fragment",
-        ["maxTimeoutSeconds"] => "use 30 to 300",
-        ["retentionSeconds"] => "use 3600 or more",
-        ["provider", "homepage" | "termsUrl"] => "use an https:// address",
-        ["services"] => "list 1 to 25 services, of at most 256 KiB together",
-        ["services", _, "name"] => "use a unique name of lowercase letters, digits, - and _",
-        ["provider", "name"] | ["services", _, "title"] => "use one line of 1 to 120 characters",
-        ["provider", "description"] => "use up to 500 characters, with no control character",
-        ["services", _, "description"] => "use 1 to 1000 characters, with no control character",
-        ["services", _, "price"] => "charge at least \"0.0000001\"",
-        ["services", _, "tags", ..] => "use up to ten lowercase words",
-        ["services", _, "examples", ..] => "give up to five examples that pass both schemas",
-        ["services", _, "inputSchema" | "outputSchema", ..] => {
-            "use JSON Schema 2020-12 with \"type\": \"object\" at its root and no outside $ref"
-        }
-        _ => "`stellar-gateway schema` prints each key's limits",
-    }
-}
-
-impl Fixed {
-    pub async fn settings(&self) -> Settings {
-        let (mut rpc_url, mut facilitator) = (self.rpc_url.clone(), self.facilitator.clone());
-        if self.dev
-            && rpc_url.is_none()
-            && let Some(origin) = stellar_agent_chain::local_devnet(self.network).await
-        {
-            tracing::info!("using the devnet at {origin}");
-            rpc_url = Some(format!("{origin}/rpc"));
-            // The public facilitator would settle on another chain than the one that is watched.
-            if Some(facilitator.trim_end_matches('/')) == self.network.default_facilitator_url() {
-                facilitator = format!("{origin}/facilitator");
-            }
-        }
-        if self.store == Location::Memory {
-            tracing::warn!("the store is in memory: a restart loses paid jobs and the books");
-        }
-        let settings = Settings::new(self.network)
-            .facilitator_url(facilitator)
-            .database(self.store.clone())
-            .run_jobs(self.run_jobs)
-            .lease(self.lease)
-            .given(rpc_url, Settings::rpc_url)
-            .given(self.files.clone(), Settings::files)
-            .given(self.settle_timeout, Settings::settle_timeout)
-            .given(self.rate_limit.clone(), Settings::rate_limit);
-        (self.facilitator_headers.iter())
-            .fold(settings, |settings, (name, value)| settings.facilitator_header(name, value))
-    }
-
-    /// The keys on which the two differ.
-    pub fn changes(&self, new: &Self) -> Vec<&'static str> {
-        let files = |fixed: &Self| format!("{:?}", fixed.files);
-        let keys = [
-            ("id (by default provider.name)", self.id != new.id),
-            ("network", self.network != new.network),
-            ("rpcUrl", self.rpc_url != new.rpc_url),
-            ("facilitator", self.facilitator != new.facilitator),
-            ("facilitatorHeaders", self.facilitator_headers != new.facilitator_headers),
-            ("store", self.store != new.store),
-            ("files", files(self) != files(new)),
-            ("listen", self.listen != new.listen),
-            ("settleTimeoutSeconds", self.settle_timeout != new.settle_timeout),
-            ("runQueuedJobs", self.run_jobs != new.run_jobs),
-            ("leaseSeconds", self.lease != new.lease),
-            ("rateLimit", self.rate_limit != new.rate_limit),
-            ("dev", self.dev != new.dev),
-        ];
-        keys.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()
     }
 }
 

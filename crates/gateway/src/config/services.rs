@@ -6,6 +6,7 @@ use stellar_agent_provider_kit::{Capacity, Service};
 
 use super::{
     CapacityConfig, ConfigErrors, ConfigFile, Fault, Mistake, SchemaSource, ServiceConfig,
+    environment::name_unset_once,
     mistake::Gathered,
     resolve::{Given, seconds},
     source::Source,
@@ -43,7 +44,7 @@ impl ConfigFile {
                 mistakes.keep(self.service(&format!("/services/{at}"), entry))
             })
             .collect();
-        mistakes.finish(Some(services))
+        mistakes.finish(Some(services)).map_err(name_unset_once)
     }
 
     fn service(&self, at: &str, entry: &ServiceConfig) -> Result<Resolved, ConfigErrors> {

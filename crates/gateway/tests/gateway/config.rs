@@ -194,6 +194,20 @@ fn all_unset_variables_are_shown_at_once_and_overrides_need_none() {
 }
 
 #[test]
+fn a_variable_that_several_services_lack_is_named_once() {
+    let service = |name: &str, url: &str| {
+        let renamed = with(sample()["services"][0].clone(), "/name", json!(name));
+        with(renamed, "/upstream/url", json!(url))
+    };
+    let services =
+        [service("a", "env:UNSET"), service("b", "env:UNSET"), service("c", "env:UNSET_TOO")];
+    let mistakes =
+        Folder::holding(&with(sample(), "/services", json!(services))).load().unwrap_err();
+    let pointers: Vec<_> = mistakes.0.iter().map(|mistake| &mistake.pointer).collect();
+    assert_eq!(pointers, ["/services/0/upstream/url", "/services/2/upstream/url"]);
+}
+
+#[test]
 fn no_mistake_repeats_a_secret() {
     let seed = format!("S{}", "A".repeat(55));
     for (pointer, secret) in [
