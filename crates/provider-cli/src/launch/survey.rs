@@ -118,8 +118,7 @@ impl Launch {
                 _ => (signers.owner()?, 0),
             };
             preflight::xlm(rpc, source, 0).await?;
-            // A later step is taken to cost what the registration does. The wallet's would need
-            // payTo's signature to be simulated.
+            // A step that needs the new agent is taken to cost what the registration does.
             let can_simulate = match action {
                 Action::Trustline | Action::Register | Action::UpdateRegistration => true,
                 Action::SetWallet => false,
@@ -127,6 +126,8 @@ impl Launch {
             };
             if can_simulate {
                 fee = self.build(action, signers).await?.max_fee.into();
+            } else if let (Action::SetWallet, Some(agent)) = (action, &self.agent) {
+                fee = self.wallet_fee_estimate(agent.id, signers).await?.into();
             }
             costs.push((source, fee + reserve));
             let total = costs.iter().filter(|(payer, _)| *payer == source).map(|(_, cost)| cost);

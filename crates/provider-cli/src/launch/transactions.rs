@@ -63,6 +63,13 @@ impl Launch {
         }
     }
 
+    /// The fee of making the owner the wallet, which unlike the real call is simulated unsigned.
+    pub(super) async fn wallet_fee_estimate(&self, id: u32, signers: &Signers) -> Result<u32> {
+        let owner = signers.owner()?;
+        let call = self.registries.identity().set_agent_wallet(owner, id, owner);
+        Ok(call.prepare(owner).await.context("cannot estimate the wallet's fee")?.max_fee)
+    }
+
     fn registration(&self) -> Result<Registration> {
         let ProviderInfo { name, description, .. } = &self.project.provider;
         let file = Registration::new(name, &self.subject.manifest_url, &self.project.base_url);

@@ -51,6 +51,26 @@ async fn an_account_without_xlm_is_told_how_much_it_needs() {
 }
 
 #[tokio::test]
+async fn setting_only_the_wallet_needs_xlm_too() {
+    let (rig, payee) = (Rig::start().await, Keypair::random());
+    rig.kit("register").exits(0).await;
+    rig.edit(|config| config["payTo"] = json!(payee.account()));
+
+    // The owner gives away all but its reserve.
+    let owner = rig.owner.account();
+    let spare = rig.world.devnet.xlm_balance(owner).unwrap() - 10_000_000 - 100;
+    let gift = TransactionBuilder::new(owner, rig.sequence(owner).await + 1, Timestamp::MAX)
+        .operation(operation::create_account(payee.account(), spare));
+    let clock = stellar_agent_chain::LedgerClock::start(rig.world.rpc()).await.unwrap();
+    stellar_agent_chain::submit(&clock, &gift.sign(Network::Testnet, &[&rig.owner]).await.unwrap())
+        .await;
+
+    let register = rig.kit("register").and(&["--pay-to-source", "env:PAYEE", "--dry-run"]);
+    let ran = register.env("PAYEE", &*payee.expose_secret()).exits(1).await;
+    ran.complains("needs about").complains("and has 0;");
+}
+
+#[tokio::test]
 async fn a_request_that_could_earn_nothing_is_refused() {
     let (rig, payee) = (Rig::start().await, Keypair::random().account());
     let owner = rig.owner.account().to_string();
