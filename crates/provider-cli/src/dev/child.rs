@@ -12,12 +12,14 @@ use tokio::time::timeout;
 /// How long a command gets to end by itself once asked to.
 const STOP_GRACE: Duration = Duration::from_secs(10);
 
-/// Dropping it kills the command, and whatever that started.
+/// Dropping it kills the command, and whatever that started. So does the death of this process.
 pub struct Child {
     name: String,
     process: tokio::process::Child,
     #[cfg(unix)]
     group: Option<rustix::process::Pid>,
+    #[cfg(unix)]
+    _watchdog: Option<tokio::process::Child>,
 }
 
 impl Child {
@@ -48,6 +50,8 @@ impl Child {
             name,
             #[cfg(unix)]
             group: process.id().and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)),
+            #[cfg(unix)]
+            _watchdog: process.id().map(watchdog).transpose()?,
             process,
         })
     }
@@ -81,6 +85,21 @@ impl Drop for Child {
     fn drop(&mut self) {
         self.signal(rustix::process::Signal::KILL);
     }
+}
+
+/// A shell that kills `group` when its input closes, which even `kill -9` of this process causes.
+#[cfg(unix)]
+fn watchdog(group: u32) -> Result<tokio::process::Child> {
+    Command::new("/bin/sh")
+        .args(["-c", &format!("read -r _; kill -s KILL -- -{group}")])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        // Ctrl-C must not end it before the command.
+        .process_group(0)
+        .kill_on_drop(true)
+        .spawn()
+        .context("cannot run /bin/sh")
 }
 
 /// Completes when the first of `children` ends.

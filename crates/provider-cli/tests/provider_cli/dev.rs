@@ -162,6 +162,17 @@ async fn stopping_dev_stops_all_that_its_commands_started() {
     }
 }
 
+/// `kill` too reads the pipes to their end.
+#[tokio::test]
+async fn killing_dev_kills_all_that_its_commands_started() {
+    let (folder, _shop) = project().await;
+    let mut dev =
+        folder.kit(DEV).and(&["--with", "(echo started; exec /bin/sleep 300) & wait"]).spawn();
+    dev.logs("started").await;
+    dev.prints("Ready").await;
+    assert_eq!(dev.kill().await.code, None);
+}
+
 async fn echo_provider(settings: Settings, server: Server, pay_to: Address) -> String {
     let echo = async |input: Map<String, Value>, _| Ok(input);
     let listing = Listing::new("Echo", server.url(), pay_to);
