@@ -18,6 +18,7 @@ use crate::checks::require;
 use crate::claims::{Claims, Identity};
 use crate::flight::Flight;
 use crate::funds::{Funds, Waiters};
+use crate::provision::ACCOUNT_RESERVE;
 use crate::rates::PayerRates;
 use crate::refusal::Failure;
 use crate::status::Vitals;
@@ -28,8 +29,6 @@ use crate::{Problem, Settings, StartError, Status, settle};
 
 /// How often the fee balance is read, and old records are dropped.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(30);
-/// The stroops that any account must keep: two base reserves.
-const ACCOUNT_RESERVE: i64 = 10_000_000;
 /// The stroops that a plain transfer takes. It stands in until a payment has been priced.
 const TYPICAL_FEE: u32 = 35_000;
 /// How far a node may be behind the store and still be on its chain: ten minutes of ledgers.

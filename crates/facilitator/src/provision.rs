@@ -18,7 +18,7 @@ use zeroize::Zeroizing;
 /// Merging looks at them all.
 pub const MAX_CHANNELS: u16 = 1_000;
 /// The least that an account may hold. A channel needs no more, since fee bumps pay its fees.
-const ACCOUNT_RESERVE: i64 = Xlm::STROOPS;
+pub(crate) const ACCOUNT_RESERVE: i64 = Xlm::STROOPS;
 /// Stroops for each operation, enough for a busy ledger. The network charges only the going rate.
 const BID: u32 = 10_000;
 /// A transaction holds 100 operations.

@@ -108,7 +108,8 @@ pub struct Serve {
     /// Settlements a minute for each payer [default: unlimited; with --open, 24]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     payer_rate_limit: Option<u32>,
-    /// Ledgers that a payer's node may be ahead of ours, beyond the usual five
+    /// Ledgers that a payer's node may be ahead of ours, beyond the usual five. A seller on the
+    /// provider kit still keeps to five, unless it trusts its facilitator
     #[arg(long, value_name = "N", default_value_t = Settings::default().extra_expiry_ledgers)]
     extra_expiry_ledgers: u32,
     /// The most that one settlement may cost

@@ -1,6 +1,7 @@
 //! The `stellar-facilitator` binary, as its operator and its sellers use it.
 
 mod channels;
+mod metrics;
 mod serving;
 
 use std::process::Stdio;
