@@ -6,7 +6,7 @@ use serde_json::Value;
 use stellar_agent_protocol::Mode;
 use url::Url;
 
-use crate::quote::manifest_url;
+use crate::offer::manifest_url;
 
 const PATH: &str = "/v1/catalog";
 /// Room for [`MAX_MANIFESTS`] entries with their text.

@@ -18,7 +18,7 @@ use super::pages::{Failure, Page, Target};
 use super::schedule::{FRESH, NEVER, SOON};
 use super::{IndexError, catalog, key_of};
 use crate::answer::printable;
-use crate::quote::manifest_url;
+use crate::offer::manifest_url;
 use crate::{Offer, PaymentClient, QuoteError};
 
 /// As long as a registration file or a catalog gets.
