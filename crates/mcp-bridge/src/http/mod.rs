@@ -1,6 +1,7 @@
 //! Serving over streamable HTTP, at `/mcp`.
 
 mod access;
+mod body;
 
 use std::sync::Arc;
 
@@ -23,8 +24,6 @@ use crate::handover::confirm_over_http;
 
 /// Where [`router`] answers.
 pub const PATH: &str = "/mcp";
-/// The largest input that a service may take, and room for the message around it.
-const MAX_REQUEST_BYTES: usize = 11 * 1024 * 1024;
 
 /// Serves `handler` at [`PATH`], in every protocol version. Merge it into a server of your own, or
 /// give it to [`serve`].
@@ -34,10 +33,13 @@ pub fn router(handler: impl ServerHandler + Clone, access: Access) -> Router {
         .with_allowed_origins(access.origins)
         .enforce_origin_validation()
         .with_legacy_session_mode(access.keeps_sessions)
-        .with_max_request_body_bytes(MAX_REQUEST_BYTES);
+        .with_max_request_body_bytes(body::MAX_BYTES);
     let sessions = Arc::new(LocalSessionManager::default());
     let service = StreamableHttpService::new(move || Ok(handler.clone()), sessions, config);
-    let router = Router::new().route_service(PATH, service).route_layer(from_fn(confirm_over_http));
+    let router = Router::new()
+        .route_service(PATH, service)
+        .route_layer(from_fn(confirm_over_http))
+        .route_layer(from_fn(body::bound));
     match access.token {
         Some(token) => router.route_layer(from_fn_with_state(token, require_token)),
         None => router,
