@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, fs::File, io::Read, path::Path};
 
-use stellar_agent_protocol::{Amount, Schema};
+use stellar_agent_protocol::{Amount, Schema, printable};
 
 use super::Config;
 use crate::{
@@ -17,7 +17,7 @@ const MAX_PRICE: Amount = Amount::from_units(10_000_000_000_000);
 
 /// What is wrong with a config, and where.
 #[derive(Debug, thiserror::Error)]
-#[error("the config is not usable: {0}")]
+#[error("the config is not usable: {}", printable(.0))]
 pub struct ConfigError(String);
 
 pub(super) fn read(path: &Path) -> Result<Config, ConfigError> {
