@@ -3,6 +3,7 @@
 mod calls;
 mod command;
 mod documents;
+mod mutants;
 
 use serde_json::{Value, json};
 use stellar_agent_gateway::config::Environment;
