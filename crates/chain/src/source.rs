@@ -20,7 +20,7 @@ use crate::{EnvelopeSigner, InvalidSecretKey, Keypair, SignerError};
 const PROGRAM: &str = "stellar";
 /// Time to unlock a keychain or to confirm on a hardware wallet.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// The Stellar CLI takes a passphrase only with an RPC URL, which signing never uses.
+/// Older Stellar CLIs take a passphrase only with an RPC URL, which signing never uses.
 const UNUSED_RPC_URL: &str = "http://unused.invalid";
 /// A run of key characters this long is most of a key, even if mistyped.
 const KEY_LIKE_CHARS: usize = 40;
@@ -183,6 +183,9 @@ async fn run(
         .args(arguments)
         // Some versions refuse a named network beside a passphrase.
         .env_remove("STELLAR_NETWORK")
+        // Each of these conflicts with `--sign-with-key`.
+        .env_remove("STELLAR_SIGN_WITH_LAB")
+        .env_remove("STELLAR_SIGN_WITH_LEDGER")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

@@ -154,12 +154,13 @@ impl Submission<'_> {
                     (SendStatus::Error, Some(error)) if !self.may_be_queued => {
                         return Ok(Some(Outcome::Rejected(Rejection(error.result))));
                     }
-                    (SendStatus::Error, _) => {
+                    (SendStatus::TryAgainLater, _) if !self.may_be_queued => {}
+                    // For ten ledgers, `TRY_AGAIN_LATER` is also the answer to one that landed.
+                    (SendStatus::Error | SendStatus::TryAgainLater, _) => {
                         if let Some(outcome) = self.look_after_refusal().await? {
                             return Ok(Some(outcome));
                         }
                     }
-                    (SendStatus::TryAgainLater, _) => {}
                     (SendStatus::Pending | SendStatus::Duplicate, _) => self.may_be_queued = true,
                 }
             }

@@ -215,7 +215,8 @@ impl Closer {
         let previous = node.state();
         let (sequence, time) = (previous.sequence() + 1, node.time_after(&previous));
         let floor = i64::from(node.faults.active().fee_floor);
-        let at = Moment { sequence, earliest: time, latest: time };
+        let latest = time.max(previous.close_time().saturating_add(node.rules.time_margin));
+        let at = Moment { sequence, earliest: time, latest };
         let mut selection =
             node.queue.lock().select(&previous.entries, at, node.rules.capacity, floor);
         let friendbot_replies = self.add_friendbot_calls(&previous, &mut selection);

@@ -14,6 +14,7 @@ pub(crate) struct Active {
     pub rpc_down: bool,
     pub lag: u32,
     pub history: Option<u32>,
+    pub page_size: Option<usize>,
     pub fee_floor: u32,
     pub drops: Countdown,
     pub delays: Countdown,
@@ -49,6 +50,12 @@ impl Faults {
         self.active().history = ledgers.into();
     }
 
+    /// Pages of transactions and events end after this many (at least one), whatever limit was
+    /// asked for, as at a node's limit on bytes.
+    pub fn short_pages(&self, items: usize) {
+        self.active().page_size = Some(items.max(1));
+    }
+
     /// Ledgers fill up with other people's transactions at this many stroops per operation.
     /// Lower bids are `PENDING` but never land, and `getFeeStats` shows the price as soon as one
     /// such ledger has closed. 0 ends it.
@@ -80,6 +87,10 @@ impl Faults {
     /// Ends every fault.
     pub fn clear(&self) {
         *self.active() = Active::default();
+    }
+
+    pub(crate) fn page_limit(&self, asked: usize) -> usize {
+        self.active().page_size.map_or(asked, |size| size.min(asked))
     }
 
     pub(crate) fn active(&self) -> MutexGuard<'_, Active> {

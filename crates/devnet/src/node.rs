@@ -109,7 +109,7 @@ impl Node {
         let at = Moment {
             sequence: next,
             earliest: state.close_time(),
-            latest: self.time_after(&state),
+            latest: self.time_after(&state).saturating_add(self.rules.time_margin),
         };
         let admission = queue.judge(&candidate, &state.entries, at);
         if matches!(admission, Admission::Pending) {

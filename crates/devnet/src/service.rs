@@ -100,7 +100,7 @@ fn run(
         .build()
         .map_err(DevnetError::start)?;
     let server = runtime.block_on(Server::bind(settings.address, settings.tls.clone()))?;
-    let rules = Rules::new(settings.network, settings.capacity, settings.ttl);
+    let rules = Rules::new(settings.network, settings.capacity, settings.ttl, settings.interval);
     let rules = rules.map_err(DevnetError::start)?;
     let (closer, handle) =
         Closer::open(rules, &settings.registries, settings.history, settings.data_dir.as_deref())?;

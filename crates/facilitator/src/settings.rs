@@ -10,6 +10,8 @@ use crate::fees::LOWEST_FEE;
 
 /// An hour: far more than any caller waits, and safe to add to any time.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+/// Nodes refuse, or drop, a transaction whose time bound is less than two ledgers away.
+const UNUSABLE_LIFETIME: Duration = Duration::from_secs(10);
 
 /// What a facilitator settles, what it will pay for that, and how long it waits.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,7 +40,7 @@ pub struct Settings {
     /// Default 60 s.
     pub confirmation_timeout: Duration,
     /// How long a transaction may land, and so how long a stuck one holds its channel. Default
-    /// 20 s: nodes drop a transaction that has missed four ledgers.
+    /// 20 s, which gives it three ledgers: nodes drop a transaction that has under 10 s left.
     pub transaction_lifetime: Duration,
 }
 
@@ -73,8 +75,8 @@ impl Settings {
                 "the confirmation timeout must be at most an hour",
             ),
             (
-                is_wait(self.transaction_lifetime),
-                "a transaction's lifetime must be above zero and at most an hour",
+                is_wait(self.transaction_lifetime) && self.transaction_lifetime > UNUSABLE_LIFETIME,
+                "a transaction's lifetime must be over 10 seconds and at most an hour",
             ),
         ];
         match requirements.into_iter().find(|(is_met, _)| !is_met) {

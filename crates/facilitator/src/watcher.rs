@@ -174,7 +174,7 @@ async fn read_ledgers(rpc: &Rpc, watched: &[&Arc<Watched>], now: u32) -> Result<
     let mut start = Start::Ledger(searched.saturating_add(1));
     for _ in 0..MAX_PAGES {
         let page = rpc.get_transactions(&start, MAX_TRANSACTIONS_PER_PAGE).await?;
-        let is_last = page.transactions.len() < MAX_TRANSACTIONS_PER_PAGE as usize;
+        let is_last = page.transactions.last().is_none_or(|record| record.ledger > now);
         for record in page.transactions {
             if let Some(found) = inner_hash(&record).and_then(|hash| sought.remove(&hash)) {
                 found.report(record.ledger, Some(Outcome::recorded(rpc.network(), record)?));

@@ -91,9 +91,8 @@ async fn read_nonces(rpc: &Rpc, queries: &[&PaymentQuery]) -> Result<Vec<NonceRe
     let mut readings = Vec::with_capacity(queries.len());
     for batch in queries.chunks(MAX_KEYS_PER_REQUEST - 1) {
         let nonces: Vec<_> = batch.iter().map(|query| query.authorization.nonce_key()).collect();
-        // Nodes refuse a key that is given twice.
-        let keys: HashSet<_> = nonces.iter().chain([&settings]).cloned().collect();
-        let entries = rpc.get_ledger_entries(&Vec::from_iter(keys)).await?;
+        let keys: Vec<_> = nonces.iter().chain([&settings]).cloned().collect();
+        let entries = rpc.get_ledger_entries(&keys).await?;
         let min_life = match entries.get(&settings).map(|entry| &entry.data) {
             Some(xdr::LedgerEntryData::ConfigSetting(xdr::ConfigSettingEntry::StateArchival(
                 archival,

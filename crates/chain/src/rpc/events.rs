@@ -104,7 +104,9 @@ impl EventPage {
     /// `None` if the cursor has a form that does not say.
     pub fn scanned_through(&self, limit: u32) -> Option<u32> {
         let ledger = cursor_ledger(&self.cursor)?;
-        let stopped_inside = self.events.len() >= limit as usize;
+        // A node also ends a page at its limit on bytes, and the cursor is then the last event.
+        let stopped_inside = self.events.len() >= limit as usize
+            || self.events.last().is_some_and(|event| event.id == self.cursor);
         Some(ledger.saturating_sub(stopped_inside.into()).min(self.latest_ledger))
     }
 }

@@ -1,6 +1,6 @@
 //! The methods that read the network's present state.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::Deserialize;
 use serde_json::json;
@@ -192,7 +192,7 @@ impl Rpc {
         self.call("getLatestLedger", None).await
     }
 
-    /// `getLedgerEntries`, for at most [`MAX_KEYS_PER_REQUEST`] keys.
+    /// `getLedgerEntries`, for one to [`MAX_KEYS_PER_REQUEST`] keys.
     pub async fn get_ledger_entries(
         &self,
         keys: &[xdr::LedgerKey],
@@ -208,7 +208,8 @@ impl Rpc {
             entries: Vec<LedgerEntry>,
         }
 
-        let keys: Vec<_> = keys.iter().map(to_base64).collect();
+        // A node fails the whole request for a key that is given twice.
+        let keys: BTreeSet<_> = keys.iter().map(to_base64).collect();
         let answer: Answer = self.call("getLedgerEntries", Some(json!({"keys": keys}))).await?;
         let entries = answer.entries.into_iter().map(|entry| (entry.key.clone(), entry)).collect();
         Ok(LedgerEntries { latest_ledger: answer.latest_ledger, entries })

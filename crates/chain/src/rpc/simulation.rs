@@ -133,12 +133,15 @@ impl Answer {
     /// stellar-rpc reports its own overload and database errors where it reports the call's.
     fn unless_node_failed(self) -> Result<Self, RpcError> {
         const INTERNAL_ERROR: i64 = -32603;
-        const SIGNS: [&str; 5] = [
+        const SIGNS: [&str; 8] = [
             "preflight queue",
             "preflight worker pool",
             "read transaction",
             "database",
             "context ",
+            "DB is empty",
+            "missing meta",
+            "captive core",
         ];
         // A host error's event log can quote a contract's own words.
         let own = self.error.as_deref().filter(|error| !error.contains("HostError"));
@@ -218,6 +221,9 @@ mod tests {
         };
         assert!(is_outage("preflight queue full"));
         assert!(is_outage("database is locked"));
+        assert!(is_outage("DB is empty"));
+        assert!(is_outage("missing meta for latest ledger (7)"));
+        assert!(is_outage("could not query captive core: connection refused"));
         assert!(!is_outage("HostError: Error(Contract, #10)\n\"preflight queue full\""));
         assert!(!is_outage("Transaction contains more than one operation"));
     }

@@ -40,7 +40,8 @@ pub enum SendStatus {
     Pending,
     /// Had it queued already.
     Duplicate,
-    /// Did not queue it: its source has another queued, or its bid is too low for now.
+    /// Did not queue it: its source has another queued, or it landed or was dropped within the
+    /// last ten ledgers.
     TryAgainLater,
     /// Refused it.
     Error,
@@ -83,7 +84,7 @@ pub struct TransactionLookup {
     pub found: Option<TransactionRecord>,
 }
 
-/// The answer to `getTransactions`.
+/// The answer to `getTransactions`. A node limits a page's bytes too, so a short one is not the end.
 #[derive(Debug, Clone)]
 pub struct TransactionPage {
     /// In the order of the chain.

@@ -40,6 +40,26 @@ async fn every_method_is_read_from_the_devnet() {
 }
 
 #[tokio::test]
+async fn a_page_of_events_that_was_cut_short_does_not_vouch_for_its_last_ledger() {
+    let world = World::by_hand().await;
+    world.land(&world.authorization(1)).await;
+    let ledger = world.devnet.latest_ledger();
+    world.devnet.faults().short_pages(1);
+    let filters = [EventFilter { contract_ids: vec![NETWORK.usdc()], topics: vec![] }];
+    let page = async |start| world.rpc.get_events(&start, None, &filters, 10).await.unwrap();
+    let first = page(Start::Ledger(ledger)).await;
+    assert_eq!(first.scanned_through(10), Some(ledger - 1));
+    assert_eq!(page(Start::Cursor(first.cursor)).await.scanned_through(10), Some(ledger));
+}
+
+#[tokio::test]
+async fn an_account_can_be_asked_for_twice() {
+    let world = World::by_hand().await;
+    let accounts = world.rpc.accounts(&[world.payer.account(); 2]).await.unwrap();
+    assert_eq!(accounts.iter().flatten().count(), 2);
+}
+
+#[tokio::test]
 async fn balances_are_read_for_accounts_and_contracts() {
     let world = World::by_hand().await;
     let (contract, stranger) = (Address::Contract([5; 32]), world.stranger().await.account());

@@ -18,6 +18,7 @@ const SCRIPT: &str = r#"#!/bin/sh
 cd "$(dirname "$0")"
 printf '%s|' "$@" > arguments
 cat > input
+[ -z "$STELLAR_NETWORK$STELLAR_SIGN_WITH_LAB$STELLAR_SIGN_WITH_LEDGER" ] || exit 2
 [ -f "$1" ] || { cat errors >&2; exit 1; }
 cat "$1"
 "#;
@@ -75,6 +76,17 @@ async fn the_keychain_signs_and_only_the_right_signature_is_taken() {
         let error = transaction.sign(NETWORK, &[&source]).await.unwrap_err();
         assert!(Causes(&error).to_string().contains("no signature by"));
     }
+}
+
+#[test]
+fn the_users_own_choice_of_network_or_signer_does_not_reach_the_cli() {
+    let output = Command::new(std::env::current_exe().unwrap())
+        .arg("the_keychain_signs_and_only_the_right_signature_is_taken")
+        .env("STELLAR_NETWORK", "futurenet")
+        .env("STELLAR_SIGN_WITH_LAB", "true")
+        .env("STELLAR_SIGN_WITH_LEDGER", "true")
+        .output();
+    assert!(String::from_utf8_lossy(&output.unwrap().stdout).contains("1 passed"));
 }
 
 #[tokio::test]

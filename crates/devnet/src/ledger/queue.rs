@@ -12,7 +12,7 @@ use super::{
 
 /// Ledgers that a transaction may be outbid for before it is dropped, as in stellar-core.
 const MAX_AGE_LEDGERS: u32 = 4;
-/// Ledgers for which a dropped transaction is then turned away, as in stellar-core.
+/// Ledgers for which a dropped or applied transaction is then turned away, as in stellar-core.
 const BAN_LEDGERS: u32 = 10;
 /// How many times the queued bid a fee bump must offer to replace it.
 const REPLACEMENT_FACTOR: i64 = 10;
@@ -68,7 +68,7 @@ impl Queue {
         let mut committed = self.committed.get(&new.fee_source).copied().unwrap_or(0);
         if let Some(Queued { candidate: old, .. }) = self.by_source.get(&new.source) {
             let order = new.transaction.seq_num.cmp(&old.transaction.seq_num);
-            if new.hash == old.hash {
+            if new.hash == old.hash || old.inner_hash.as_ref() == Some(&new.hash) {
                 return Admission::Duplicate;
             } else if order.is_lt() {
                 return Admission::Refused(new.refusal(Code::TxBadSeq, None));
@@ -102,7 +102,7 @@ impl Queue {
     /// Picks a ledger's transactions. They stay queued until that ledger is public, so that
     /// their sources stay taken. No bid under `floor` wins.
     pub fn select(&mut self, entries: &Entries, at: Moment, room: usize, floor: i64) -> Selection {
-        self.drop_where(|queued| queued.candidate.check(entries, at, 0).is_err());
+        self.ban_where(at.sequence, |queued| queued.candidate.check(entries, at, 0).is_err());
         let mut bidders: Vec<_> = self.by_source.values().collect();
         bidders.retain(|queued| queued.due <= at.sequence && queued.candidate.bid() >= floor);
         let (soroban, classic) =
@@ -113,23 +113,25 @@ impl Queue {
     /// Forgets what ledger `sequence` applied, and what has waited too long.
     pub fn ledger_closed(&mut self, sequence: u32, applied: &Selection) {
         for candidate in applied.classic.transactions.iter().chain(&applied.soroban.transactions) {
-            self.remove(&candidate.source);
+            self.ban(sequence, candidate);
         }
         self.banned_until.retain(|_, until| *until > sequence);
-        for stale in
-            self.drop_where(|queued| queued.due.saturating_add(MAX_AGE_LEDGERS - 1) <= sequence)
-        {
-            self.banned_until.insert(stale.hash.clone(), sequence + BAN_LEDGERS);
-        }
+        self.ban_where(sequence, |queued| {
+            queued.due.saturating_add(MAX_AGE_LEDGERS - 1) <= sequence
+        });
     }
 
-    fn drop_where(&mut self, is_out: impl Fn(&Queued) -> bool) -> Vec<Arc<Candidate>> {
+    fn ban_where(&mut self, sequence: u32, is_out: impl Fn(&Queued) -> bool) {
         let out = self.by_source.values().filter(|queued| is_out(queued));
         let out: Vec<_> = out.map(|queued| queued.candidate.clone()).collect();
         for candidate in &out {
-            self.remove(&candidate.source);
+            self.ban(sequence, candidate);
         }
-        out
+    }
+
+    fn ban(&mut self, sequence: u32, candidate: &Candidate) {
+        self.remove(&candidate.source);
+        self.banned_until.insert(candidate.hash.clone(), sequence + BAN_LEDGERS);
     }
 
     fn remove(&mut self, source: &AccountId) {

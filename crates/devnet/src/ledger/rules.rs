@@ -1,6 +1,6 @@
 //! The network's settings: fees and limits as on pubnet in 2026.
 
-use std::sync::LazyLock;
+use std::{sync::LazyLock, time::Duration};
 
 use soroban_env_host::{
     HostError, LedgerInfo,
@@ -29,6 +29,8 @@ pub const BASE_RESERVE: u32 = 5_000_000;
 pub const XLM_PER_USDC: i64 = 4;
 /// Ledgers that an entry's life can be extended to.
 pub const MAX_TTL: u32 = 3_110_400;
+/// The time between a public network's ledgers.
+const REAL_INTERVAL: Duration = Duration::from_secs(5);
 
 // What one Soroban transaction may use.
 pub const MAX_INSTRUCTIONS: u32 = 400_000_000;
@@ -57,6 +59,8 @@ pub struct Rules {
     pub network_id: [u8; 32],
     /// Transactions per ledger, for classic and for Soroban ones each.
     pub capacity: usize,
+    /// Seconds that a time bound must have left for its transaction to be queued, or stay so.
+    pub time_margin: u64,
     pub soroban: NetworkConfig,
     pub usdc: Asset,
     pub usdc_issuer: AccountId,
@@ -65,7 +69,13 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn new(network: Network, capacity: usize, ttl: MinimumTtl) -> Result<Self, HostError> {
+    /// `interval` is the time between ledgers, if they close by themselves.
+    pub fn new(
+        network: Network,
+        capacity: usize,
+        ttl: MinimumTtl,
+        interval: Option<Duration>,
+    ) -> Result<Self, HostError> {
         let network_id = network.id();
         let usdc_issuer = codec::account(network.usdc_issuer().0);
         let usdc = Asset::CreditAlphanum4(AlphaNum4 {
@@ -103,6 +113,8 @@ impl Rules {
             network,
             network_id,
             capacity,
+            // Two ledgers, as in stellar-core. A slow devnet asks no more than a public network.
+            time_margin: (2 * interval.unwrap_or_default().min(REAL_INTERVAL)).as_secs(),
             soroban,
             usdc_contract: asset_contract(network_id, &usdc),
             native_contract: asset_contract(network_id, &Asset::Native),

@@ -55,7 +55,7 @@ struct Pattern {
 }
 
 pub fn list(node: &Node, request: Request) -> Answer {
-    let limit = request.paging.limit(DEFAULT_EVENTS, MAX_EVENTS)?;
+    let limit = node.faults.page_limit(request.paging.limit(DEFAULT_EVENTS, MAX_EVENTS)?);
     let filters = alternatives("filters", request.filters, Filter::parse);
     let filters = filters.map_err(RpcError::invalid_params)?;
     let end_ledger = request.end_ledger.filter(|ledger| *ledger > 0);

@@ -1,5 +1,7 @@
 //! The network, its ledgers and their entries.
 
+use std::collections::HashSet;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 use stellar_xdr::LedgerKey;
@@ -93,6 +95,10 @@ pub fn entries(node: &Node, Keys { keys }: Keys) -> Answer {
     if keys.len() > MAX_KEYS {
         let message = format!("key count ({}) exceeds maximum supported ({MAX_KEYS})", keys.len());
         return Err(RpcError::invalid_params(message));
+    }
+    // Stellar RPC passes these on to stellar-core, and reports its refusal as an internal error.
+    if keys.is_empty() || keys.iter().collect::<HashSet<_>>().len() < keys.len() {
+        return Err(RpcError::internal("give at least one key, and no duplicate keys"));
     }
     let state = node.view().state;
     let mut entries = Vec::new();

@@ -75,7 +75,7 @@ pub fn get(node: &Node, Lookup { hash: text }: Lookup) -> Answer {
 }
 
 pub fn list(node: &Node, paging: Paging) -> Answer {
-    let limit = paging.limit(DEFAULT_TRANSACTIONS, MAX_TRANSACTIONS)?;
+    let limit = node.faults.page_limit(paging.limit(DEFAULT_TRANSACTIONS, MAX_TRANSACTIONS)?);
     let after = match paging.start(|cursor| cursor.parse().ok())? {
         Start::Ledger(ledger) => Position { ledger, ..Position::default() },
         Start::After(id) => Position::from_id(id, 0),

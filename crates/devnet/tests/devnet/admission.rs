@@ -47,7 +47,42 @@ async fn an_invalid_transaction_is_refused_with_the_networks_code() {
     altered.tx.fee += 1;
     assert_eq!(net.refusal(&TransactionEnvelope::Tx(altered)).await, Code::TxBadAuth);
     assert_eq!(net.land(&source.sign(&tx)).await["status"], "SUCCESS");
-    assert_eq!(net.refusal(&source.sign(&tx)).await, Code::TxBadSeq);
+}
+
+#[tokio::test]
+async fn an_applied_transaction_is_turned_away_for_ten_ledgers_and_then_refused() {
+    let (net, [source]) = Net::start(manual()).await;
+    let envelope = source.sign(&net.trivial(&source).await);
+    net.land(&envelope).await;
+    net.devnet.close_ledgers(9);
+    assert_eq!(net.send(&envelope).await["status"], "TRY_AGAIN_LATER");
+    net.devnet.close_ledger();
+    assert_eq!(net.refusal(&envelope).await, Code::TxBadSeq);
+}
+
+#[tokio::test]
+async fn a_time_bound_needs_two_ledgers_to_spare() {
+    // The timer never fires, and the margin is a public network's ten seconds.
+    let (net, [source]) = Net::start(manual().ledger_interval(Duration::from_secs(3600))).await;
+    let (tx, now) = (net.trivial(&source).await, Timestamp::now().as_second());
+    let until = |deadline| source.sign(&Transaction { cond: within(0, deadline), ..tx.clone() });
+    assert_eq!(net.refusal(&until(now + 9)).await, Code::TxTooLate);
+
+    let deadline = now + 600;
+    net.devnet.faults().delay_next_transactions(1, 1);
+    net.queue(&until(deadline)).await;
+    net.devnet.advance_time(Duration::from_secs(591));
+    net.devnet.close_ledgers(2);
+    assert_eq!(net.find(&until(deadline)).await["status"], "NOT_FOUND");
+    assert_eq!(net.send(&until(deadline)).await["status"], "TRY_AGAIN_LATER");
+}
+
+#[tokio::test]
+async fn a_transaction_is_a_duplicate_of_its_queued_fee_bump() {
+    let (net, [source, sponsor]) = Net::start(manual()).await;
+    let inner = source.sign(&net.trivial(&source).await);
+    net.queue(&sponsor.bump(&inner, 200)).await;
+    assert_eq!(net.send(&inner).await["status"], "DUPLICATE");
 }
 
 #[tokio::test]
@@ -101,6 +136,7 @@ async fn a_fee_bump_replaces_at_ten_times_the_bid_and_is_found_by_either_hash() 
     assert_eq!(hex::encode(pair.transaction_hash.0), hash(&inner));
     assert_eq!((net.xlm(&source), net.xlm(&sponsor)), (10_000 * XLM, 10_000 * XLM - 200));
 
+    net.devnet.close_ledgers(10);
     let Code::TxFeeBumpInnerFailed(pair) = net.refusal(&bump).await else { panic!("not wrapped") };
     assert_eq!(pair.result.result, InnerTransactionResultResult::TxBadSeq);
 }
@@ -157,6 +193,8 @@ async fn bad_requests_get_json_rpc_errors() {
         ("getEvents", json!({ "startLedger": 1, "filters": [deep] }), -32602, "ScVal"),
         ("getTransaction", json!({ "hash": "ab" }), -32602, "64"),
         ("getLedgerEntries", json!({ "keys": vec![&key; 201] }), -32602, "200"),
+        ("getLedgerEntries", json!({ "keys": [key, key] }), -32603, "duplicate"),
+        ("getLedgerEntries", json!({ "keys": [] }), -32603, "at least one"),
         ("getLedgerEntries", json!({ "keys": [ttl] }), -32602, "ttl"),
         ("getLedgerEntries", json!({ "keys": [key], "xdrFormat": "json" }), -32602, "xdrFormat"),
     ] {

@@ -28,7 +28,8 @@ async fn an_rpc_that_is_behind_shows_one_consistent_past() {
     assert_eq!(json!([found["status"], found["latestLedger"]]), json!(["NOT_FOUND", 1]));
     assert_eq!(net.account(&source).await.seq_num.0, tx.seq_num.0 - 1);
     assert_eq!(net.rpc("getEvents", json!({ "startLedger": 1 })).await["events"], json!([]));
-    assert_eq!(net.refusal(&source.sign(&tx)).await, Code::TxBadSeq);
+    let rival = Transaction { fee: tx.fee + 1, ..tx.clone() };
+    assert_eq!(net.refusal(&source.sign(&rival)).await, Code::TxBadSeq);
     net.devnet.close_ledger();
     assert_eq!(net.status(&source.sign(&tx)).await, "SUCCESS");
 }

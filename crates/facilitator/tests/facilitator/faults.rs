@@ -26,6 +26,32 @@ async fn finish_on_a_running_chain(
 }
 
 #[tokio::test]
+async fn a_ledger_is_read_to_its_end_when_the_node_cuts_pages_short() {
+    let world = World::new(5).await;
+    world.devnet.faults().short_pages(1);
+    let mut calls = Vec::new();
+    for _ in 0..5 {
+        calls.push(world.start_settling(&world.payment().await));
+    }
+    world.devnet.wait_for_pending(5).await;
+    world.devnet.close_ledger();
+    for call in calls {
+        assert!(call.await.unwrap().success);
+    }
+    world.assert_paid(5);
+}
+
+#[test]
+fn a_lifetime_that_public_nodes_would_refuse_is_out_of_range() {
+    let check = |seconds| {
+        Settings { transaction_lifetime: Duration::from_secs(seconds), ..Settings::default() }
+            .check()
+    };
+    assert!(check(10).unwrap_err().to_string().contains("over 10 seconds"));
+    assert!(check(11).is_ok());
+}
+
+#[tokio::test]
 async fn a_deferred_dropped_late_or_unacknowledged_transaction_settles_once() {
     let faults: [fn(&Faults); 4] = [
         |faults| faults.try_again_later(2),
