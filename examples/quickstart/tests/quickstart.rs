@@ -1,9 +1,14 @@
 //! Runs the quickstart as the README does.
 #![allow(clippy::unwrap_used)]
 
+mod paid_call;
+
 use std::process::{Command, Output};
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use stellar_agent_chain::Keypair;
+use stellar_agent_devnet::Devnet;
 
 fn quickstart(arguments: &[&str]) -> Output {
     Command::new(env!("CARGO_BIN_EXE_quickstart")).args(arguments).output().unwrap()
@@ -38,4 +43,11 @@ fn a_text_that_is_too_long_is_refused_before_any_payment() {
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("/text"));
     assert!(!String::from_utf8_lossy(&output.stdout).contains("signed"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_testnets_paid_call_passes_on_the_devnet() {
+    let devnet = Devnet::builder().ledger_interval(Duration::from_millis(200)).channels(1);
+    let devnet = devnet.start().await.unwrap();
+    paid_call::run(&devnet.rpc_url(), &devnet.facilitator_url(), Keypair::random()).await.unwrap();
 }
