@@ -57,14 +57,19 @@ fn https(project: &Project, order: &Order) -> Result<()> {
     Ok(())
 }
 
+/// The public facilitator is for testnet alone.
+fn may_settle_on(network: Network, facilitator_url: &str) -> bool {
+    network == Network::Testnet
+        || Some(facilitator_url.trim_end_matches('/')) != Network::Testnet.default_facilitator_url()
+}
+
 async fn facilitator(project: &Project) -> Result<()> {
     // A provider without a config is running, and has checked its own.
     let Some((url, headers)) = project.facilitator()? else { return Ok(()) };
     let network = project.network;
-    let is_testnets = Some(url.trim_end_matches('/')) == Network::Testnet.default_facilitator_url();
     let choose = "set facilitator to one that does, with its API key in facilitatorHeaders, or run \
                   your own stellar-facilitator";
-    ensure!(network == Network::Testnet || !is_testnets, "it does not settle on mainnet; {choose}");
+    ensure!(may_settle_on(network, &url), "it does not settle on mainnet; {choose}");
 
     check_facilitator(&url, &headers, network).await.map_err(|error| {
         let problem = match error {
@@ -88,4 +93,17 @@ pub(super) async fn xlm(rpc: &Rpc, account: AccountId, stroops: u64) -> Result<(
         holdings.spendable_xlm.usdc()
     );
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mainnet_does_not_take_testnets_facilitator() {
+        let public = format!("{}/", Network::Testnet.default_facilitator_url().unwrap());
+        assert!(may_settle_on(Network::Testnet, &public));
+        assert!(!may_settle_on(Network::Pubnet, &public));
+        assert!(may_settle_on(Network::Pubnet, "https://facilitator.example"));
+    }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use stellar_agent_chain::Keypair;
 use stellar_agent_devnet::Devnet;
 use stellar_agent_provider_kit::{Capacity, Listing, Network, Provider, Service, Settings};
-use stellar_agent_transport::{Causes, Server};
+use stellar_agent_transport::{Causes, HttpClient, Limits, Server};
 
 use crate::world::{Call, Seller, World, echo, send};
 
@@ -73,6 +73,7 @@ async fn start_up_names_the_dependency_that_is_not_usable_and_the_fix() {
         (settings.clone().facilitator_url(&nowhere), "FACILITATOR_URL"),
         (settings.clone().facilitator_url(pubnet.facilitator_url()), "on stellar:testnet"),
         (on_pubnet.clone(), "no default facilitator"),
+        (Settings::new(Network::Pubnet).database(world.store.clone()), "no default RPC"),
     ] {
         assert_refused(settings, listing(), expected).await;
     }
@@ -86,6 +87,20 @@ async fn start_up_names_the_dependency_that_is_not_usable_and_the_fix() {
 
     let on_pubnet = on_pubnet.facilitator_url(pubnet.facilitator_url());
     assert_refused(on_pubnet, listing(), "belongs to stellar:testnet").await;
+}
+
+#[tokio::test]
+async fn on_pubnet_the_documents_name_mainnet() {
+    let world = World::on(Devnet::builder().network(Network::Pubnet).channels(1)).await;
+    let settings = Settings::new(Network::Pubnet)
+        .rpc_url(world.devnet.rpc_url())
+        .facilitator_url(world.devnet.facilitator_url())
+        .database(world.store.clone());
+    let seller = world.sell_with(settings, echo()).await;
+    let request = Request::get(format!("{}/llms.txt", seller.url)).body(Default::default());
+    let limits = Limits { deadline: Duration::from_secs(60), max_body: 1 << 20 };
+    let answer = HttpClient::trusted().send(request.unwrap(), limits).await.unwrap();
+    assert!(String::from_utf8_lossy(answer.body()).contains("in USDC on Stellar mainnet,"));
 }
 
 #[tokio::test]

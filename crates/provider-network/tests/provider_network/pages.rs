@@ -1,11 +1,13 @@
 //! The catalog and earnings pages.
 
 use serde_json::json;
+use stellar_agent_devnet::Devnet;
+use stellar_agent_protocol::Network;
 use tokio::process::Command;
 
 use crate::{
     commands::buy_from,
-    world::{Answer, Endpoint, Member, Node, Reply, World, send},
+    world::{Answer, Endpoint, LEDGER, Member, Node, Reply, World, send, usd},
 };
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../interop/approval/network.js");
@@ -65,6 +67,17 @@ async fn the_catalog_is_searched_sorted_and_paged_and_strangers_text_stays_text(
     assert!(!page("q=%22%3E%3Cimg").await.contains("<img"));
     let cheapest = page("sort=price").await;
     assert!(cheapest.contains("geocode") && !cheapest.contains("summarize"));
+}
+
+#[tokio::test]
+async fn on_pubnet_a_call_is_sold_and_no_page_calls_it_play_money() {
+    let devnet = Devnet::builder().network(Network::Pubnet).ledger_interval(LEDGER);
+    let (world, endpoint) = (World::on(devnet).await, Endpoint::start().await);
+    let node = world.start_with(|it| it.config.network = Network::Pubnet).await;
+    let acme = world.enrol(&node, endpoint.offering("acme", "summarize", "2.5")).await;
+    buy_from(&world, &node, &acme).await;
+    assert_eq!(world.devnet.usdc_balance(world.pay_to), usd("2.5"));
+    assert!(html(node.get("/catalog", None).await).contains("<small>Stellar</small>"));
 }
 
 #[tokio::test]

@@ -71,6 +71,38 @@ async fn pubnet_spends_nothing_without_a_yes() {
 }
 
 #[tokio::test]
+async fn pubnet_has_no_default_rpc() {
+    let operator = Operator::on(Network::Pubnet).await;
+    let refused = operator.run(operator.serve("--open --yes").env_remove("STELLAR_RPC_URL")).await;
+    refused.assert_failed(2, "stellar:pubnet needs --rpc");
+}
+
+#[tokio::test]
+#[cfg(target_os = "linux")]
+async fn at_a_terminal_pubnet_asks_before_it_spends() {
+    use tokio::io::AsyncWriteExt;
+
+    let operator = Operator::on(Network::Pubnet).await;
+    let serve = operator.serve("--open --channels 2");
+    let serve = serve.as_std();
+    let words = [serve.get_program()].into_iter().chain(serve.get_args());
+    let line: Vec<_> = words.map(|word| format!("'{}'", word.display())).collect();
+    for (answer, last_words, channels) in [("\n", "declined", 0), ("y\n", "listening", 2)] {
+        let mut terminal = Command::new("script");
+        terminal.args(["-qec", &format!("exec {}", line.join(" ")), "/dev/null"]).env_clear();
+        terminal.envs(serve.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        terminal.current_dir(operator.data.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = terminal.kill_on_drop(true).spawn().unwrap();
+        child.stdin.as_mut().unwrap().write_all(answer.as_bytes()).await.unwrap();
+        let mut screen = BufReader::new(child.stdout.take().unwrap()).lines();
+        let shown =
+            async { while !screen.next_line().await.unwrap().unwrap().contains(last_words) {} };
+        operator.closing(shown).await;
+        assert_eq!(operator.channels().len(), channels);
+    }
+}
+
+#[tokio::test]
 async fn a_source_without_enough_xlm_is_told_how_much() {
     let mut operator = Operator::new().await;
     let rpc = Rpc::new(operator.devnet.rpc_url(), NETWORK).unwrap();

@@ -93,7 +93,7 @@ impl Shell {
                 assert!(read > 0, "no {question:?} in {}", String::from_utf8_lossy(&screen));
             }
             // A hidden prompt discards what was typed before it turned the echo off.
-            while !question.contains('?') && self.echoes().await {}
+            while !question.contains(['?', ':']) && self.echoes().await {}
             keys.write_all(answer.as_bytes()).await.unwrap();
         }
         display.read_to_end(&mut screen).await.unwrap();
@@ -188,7 +188,43 @@ async fn moving_to_mainnet_takes_consent_and_encrypts_the_key_for_a_headless_bri
     assert!(!folder_holds(&wallet, SECRET));
 
     shell.devnet.create_account(ADDRESS.parse().unwrap()).await.unwrap();
-    assert_eq!(shell.run("wallet fund --json").await.json()["balances"]["trustline"], true);
+    let funded = shell.run("wallet fund --json").await.json();
+    assert_eq!(funded["balances"]["trustline"], true);
+    assert!(funded["next"].as_str().unwrap().contains(&Network::Pubnet.usdc_issuer().to_string()));
+}
+
+#[tokio::test]
+async fn a_new_mainnet_wallet_needs_a_node_consent_a_passphrase_and_a_protected_key() {
+    let mut shell = Shell::on(chain().network(Network::Pubnet)).await;
+    shell.variables.push(("STELLAR_RPC_URL", String::new()));
+    shell.variables.push(("STELLAR_PAY_KEY_PASSPHRASE_FILE", "key".to_owned()));
+    shell.run("setup --network mainnet --allow-pubnet").await.fails(2, "no default RPC");
+
+    let (url, passphrase) =
+        (format!("{}\r", shell.devnet.rpc_url()), format!("{OWNER_PASSPHRASE}\n"));
+    let setup = "setup --max-per-day 1 --max-per-payment 1 --auto-approve 0";
+    let dialogue = |consent| {
+        vec![
+            ("or mainnet?", "mainnet\r"),
+            ("RPC provider:", url.as_str()),
+            ("Allow that?", consent),
+        ]
+    };
+    let (ok, screen) = shell.terminal(setup, &dialogue("\r")).await;
+    assert!(!ok && screen.contains("agree with --allow-pubnet"), "{screen}");
+
+    let mut agreed = dialogue("y\r");
+    agreed.extend([("New owner passphrase", &*passphrase), ("Type it again", &*passphrase)]);
+    let (ok, screen) = shell.terminal(setup, &agreed).await;
+    assert!(ok && screen.contains("mainnet (real money)"), "{screen}");
+    assert!(!screen.contains("Leave it empty"), "{screen}");
+    assert_eq!(shell.run("wallet show --offline --json").await.json()["store"], "encrypted");
+
+    let shell = Shell::on(chain().network(Network::Pubnet)).await;
+    let in_the_clear =
+        "setup --network mainnet --allow-pubnet --passphrase-file owner --store file";
+    let refusal = stellar_agent_payment_client::KeyError::ClearOnPubnet.to_string();
+    shell.run(in_the_clear).await.fails(1, &refusal);
 }
 
 #[tokio::test]

@@ -36,3 +36,31 @@ async fn on_pubnet_funding_adds_the_trustline_and_buys_nothing() {
     purse.devnet.fund(account, usdc("1")).await.unwrap();
     assert!(matches!(fund(&purse, "10").await.0, Ok(Funding::Ready(it)) if it.usdc() == usdc("1")));
 }
+
+#[tokio::test]
+async fn on_pubnet_an_account_that_cannot_afford_a_trustline_is_asked_for_xlm() {
+    use stellar_agent_chain::{
+        LedgerClock, Rpc, TransactionBuilder, operation, submit, valid_until,
+    };
+
+    let (purse, rich) = (Purse::on(chain().network(Network::Pubnet)).await, Keypair::random());
+    purse.devnet.create_account(rich.account()).await.unwrap();
+    let rpc = Rpc::new(purse.devnet.rpc_url(), Network::Pubnet).unwrap();
+    let sequence = rpc.account(rich.account()).await.unwrap().unwrap().next_sequence();
+    let clock = LedgerClock::start(rpc).await.unwrap();
+    let create =
+        TransactionBuilder::new(rich.account(), sequence, valid_until(clock.latest().closed_at))
+            .operation(operation::create_account(purse.key.account(), 12_000_000));
+    submit(&clock, &create.sign(Network::Pubnet, &[&rich]).await.unwrap()).await;
+
+    let (funding, steps) = fund(&purse, "10").await;
+    assert!(matches!(funding, Ok(Funding::NeedsXlm(Some(_)))) && steps.is_empty(), "{funding:?}");
+}
+
+#[tokio::test]
+async fn on_pubnet_a_wallet_has_no_default_node() {
+    let (wallet, _folder) = empty_wallet().await;
+    switch(&wallet, Network::Pubnet).await.unwrap();
+    let refusal = wallet.client(Connection { rpc: None, dev: false }).await.err().unwrap();
+    assert!(refusal.to_string().contains("needs an RPC node"), "{refusal}");
+}

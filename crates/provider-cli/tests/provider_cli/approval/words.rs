@@ -15,6 +15,7 @@ async fn card(network: Network, transaction: &TransactionBuilder) -> Value {
     let mut card = Value::Null;
     let owner = async |tab: Tab| {
         card = tab.card(0).await;
+        assert_eq!(tab.board_when(|_| true).await["isRealMoney"], network == Network::Pubnet);
         tab.post("cancel", "").await;
     };
     assert!(matches!(ask(network, transaction, OWNER, owner).await, Err(ApprovalError::Cancelled)));

@@ -28,9 +28,14 @@ async fn mainnet_needs_an_rpc_and_a_facilitator_of_its_own() {
     ran.complains("mainnet has no default RPC")
         .complains("does not settle exact payments on stellar:pubnet");
 
-    let rig = Rig::in_world(World::on(World::devnet().network(Network::Pubnet)).await).await;
+    let mut rig = Rig::in_world(World::on(World::devnet().network(Network::Pubnet)).await).await;
     rig.asking("launch").exits(0).await;
     assert_eq!(rig.requests().await, 1);
+
+    rig.owner = Keypair::random();
+    let unfunded = rig.owner.account();
+    rig.edit(|config| config["payTo"] = json!(unfunded));
+    rig.kit("launch").exits(1).await.complains("send it 5 XLM");
 }
 
 #[tokio::test]

@@ -175,3 +175,19 @@ async fn a_restored_backup_pays_nobody_again() {
     it.run(&[&SWEEP[..], &["--provider", "acme"]].concat(), 1).await;
     assert_eq!(it.received(&member), usd("1.6"));
 }
+
+#[tokio::test]
+async fn pubnet_has_no_default_rpc() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("pubnet.json"), r#"{ "network": "stellar:pubnet" }"#)
+        .unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_provider-network"))
+        .args(["serve", "--port", "0", "--data", ".", "--config", "pubnet.json"])
+        .args(["--public-url", "https://network.example"])
+        .current_dir(&folder)
+        .env_clear()
+        .env("PAY_TO", stellar_agent_protocol::AccountId([7; 32]).to_string())
+        .output();
+    let errors = String::from_utf8(output.await.unwrap().stderr).unwrap();
+    assert!(errors.contains("stellar:pubnet has no default RPC"), "{errors}");
+}

@@ -26,7 +26,7 @@ pub use self::{
 pub const OPERATOR_TOKEN: &str = "the-operator-token-of-the-tests";
 pub const REGISTRATION_TOKEN: &str = "the-registration-token-of-the-tests";
 pub const NETWORK_SECRET: &str = "the-secret-that-seals-the-store-of-the-tests";
-const LEDGER: Duration = Duration::from_millis(100);
+pub const LEDGER: Duration = Duration::from_millis(100);
 
 pub fn usd(amount: &str) -> Amount {
     Amount::parse_usdc(amount).unwrap()
