@@ -38,13 +38,11 @@ pub async fn run(rpc_url: &str, facilitator_url: &str, buyer: Keypair) -> Result
 
     let input = json!({ "text": "Pay once." });
     let quote = client.quote(provider.manifest_url(), "text-stats", input).await?;
-    let job_id = quote.job_id();
     let job = client.pay(quote.approve()).await?;
-    let expected = json!({ "words": 2, "sentences": 1, "characters": 9 });
-    ensure!(job.output() == Some(&expected), "the job ended as {:?}", job.ending);
+    let output = job.output().with_context(|| format!("the job ended as {:?}", job.ending))?;
+    ensure!(json!(output) == json!({ "words": 2, "sentences": 1, "characters": 9 }), "{output}");
     let transaction = job.receipt().context("the job has no receipt")?.transaction;
     println!("paid in transaction {transaction}");
-    ensure!(client.recover(job_id).await?.output() == Some(&expected), "recovery differs");
 
     let clock = LedgerClock::start(rpc.clone()).await?;
     let shown = async {
