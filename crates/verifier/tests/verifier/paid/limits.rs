@@ -83,22 +83,25 @@ async fn pubnet_is_paid_only_when_allowed() {
     let limits = PayerLimits { allow_pubnet: true, ..PayerLimits::default() };
     let report = verify_as(&world, &site, Payer::new(world.account("1").await, limits)).await;
     assert_faults(&report, "");
-    let receipt = json!(report.receipt(AccountId([7; 32])).unwrap());
-    let page = page::receipt(&crate::evidence::hashed(&receipt), false, "https://v.test");
-    assert!(page.contains("/explorer/public/tx/") && !page.contains("play money"), "{page}");
     assert_eq!(report.payment.unwrap().network, Network::Pubnet);
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn pubnet_is_not_paid_without_a_named_node() {
+async fn pubnet_is_paid_only_through_a_named_node_and_its_page_links_to_mainnet() {
     let world = World::on(World::devnet().network(Network::Pubnet)).await;
     let site = world.provider().tls().start().await;
     let limits = PayerLimits { allow_pubnet: true, ..PayerLimits::default() };
     let payer = Some(Payer::new(world.account("1").await, limits));
-    let options = Options { payer, rpc: None, ..world.tls_options() };
+    let options = Options { payer: payer.clone(), rpc: None, ..world.tls_options() };
     let report = Verifier::new(options).run(&site.manifest_url).await;
     assert_reason(&report, Check::PaidCall, "no default RPC");
     assert_eq!(takings(&world, &site), (0, Amount::ZERO));
+
+    let options = Options { payer, ..world.tls_options() };
+    let report = Verifier::new(options).run(&site.manifest_url).await;
+    let receipt = report.receipt(AccountId([7; 32])).unwrap();
+    let page = page::receipt(&receipt, false, "https://v.test");
+    assert!(page.contains("/explorer/public/tx/") && !page.contains("play money"), "{page}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
