@@ -1,6 +1,10 @@
 //! Records to rows and back.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::{Mutex, RwLock};
 use stellar_agent_chain::{Authorization, Transfer};
@@ -34,8 +38,9 @@ pub(super) const EXTRA_COLUMN: usize = 23;
 pub(super) struct Rows {
     terms: RwLock<HashMap<i64, Arc<Terms>>>,
     pools: RwLock<HashMap<i64, Arc<Pool>>>,
-    /// Pools that may have been seen with jobs, so that a refresh need not visit the idle ones.
-    stirred: Mutex<HashMap<i64, Arc<Pool>>>,
+    /// Pools that may have been seen with jobs, and when, so that a refresh need not visit the
+    /// idle ones.
+    stirred: Mutex<HashMap<i64, (Arc<Pool>, Instant)>>,
 }
 
 impl Rows {
@@ -90,19 +95,22 @@ impl Rows {
 
     pub fn saw_load(&self, pool: &Arc<Pool>, load: Load) {
         let mut stirred = self.stirred.lock();
-        stirred.entry(pool.seq).or_insert_with(|| pool.clone());
+        stirred.insert(pool.seq, (pool.clone(), Instant::now()));
         *pool.load.lock() = load;
     }
 
-    /// Takes every pool that is not in `busy` to be idle.
-    pub fn saw_all_loads(&self, busy: &[(i64, Load)]) {
+    /// Takes every pool that is not in `busy` to be idle. What a write has shown since `asked` is
+    /// kept, or a slow read would fill a slot again that has just been freed.
+    pub fn saw_all_loads(&self, busy: &[(i64, Load)], asked: Instant) {
         let (pools, mut stirred) = (self.pools.read(), self.stirred.lock());
-        let before = std::mem::take(&mut *stirred);
+        let before: Vec<_> = stirred.extract_if(|_, (_, seen)| *seen < asked).collect();
         for (pool, load) in busy.iter().filter_map(|(seq, load)| Some((pools.get(seq)?, load))) {
-            *pool.load.lock() = *load;
-            stirred.insert(pool.seq, pool.clone());
+            stirred.entry(pool.seq).or_insert_with(|| {
+                *pool.load.lock() = *load;
+                (pool.clone(), asked)
+            });
         }
-        for pool in before.values().filter(|pool| !stirred.contains_key(&pool.seq)) {
+        for (_, (pool, _)) in before.iter().filter(|(seq, _)| !stirred.contains_key(seq)) {
             let mut load = pool.load.lock();
             *load = Load { mean_run: load.mean_run, ..Load::default() };
         }
@@ -128,7 +136,7 @@ impl Rows {
         let pool = pool.ok_or_else(|| corrupt("pool"))?;
         let fresh = Arc::new(Pool { seq: pool, load: Mutex::new(read_load(tx, pool)?) });
         let pool = self.pools.write().entry(pool).or_insert(fresh).clone();
-        self.stirred.lock().insert(pool.seq, pool.clone());
+        self.stirred.lock().insert(pool.seq, (pool.clone(), Instant::now()));
 
         let terms = Arc::new(Terms::new(seq, stored, pool));
         Ok(self.terms.write().entry(seq).or_insert(terms).clone())
@@ -190,4 +198,27 @@ fn holder(code: i64) -> Result<Holder> {
 
 pub(super) fn corrupt(what: &str) -> DatabaseError {
     DatabaseError::Corrupt(format!("a job's {what}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_refresh_does_not_undo_a_later_write() {
+        let (rows, pool) = (Rows::default(), Arc::new(Pool { seq: 1, load: Mutex::default() }));
+        rows.pools.write().insert(1, pool.clone());
+        let running = |running| Load { running, ..Load::default() };
+        let later = |seconds| Instant::now() + Duration::from_secs(seconds);
+
+        let asked = Instant::now();
+        rows.saw_load(&pool, running(0));
+        rows.saw_all_loads(&[(1, running(1))], asked);
+        assert_eq!(*pool.load.lock(), running(0));
+
+        rows.saw_all_loads(&[(1, running(2))], later(1));
+        assert_eq!(*pool.load.lock(), running(2));
+        rows.saw_all_loads(&[], later(2));
+        assert_eq!(*pool.load.lock(), running(0));
+    }
 }

@@ -1,6 +1,6 @@
 //! Leases, load figures and expiry.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use stellar_agent_database::params;
 use stellar_agent_protocol::Timestamp;
@@ -62,10 +62,11 @@ impl Store {
     pub async fn refresh_loads(&self) -> Result<Vec<(i64, Load)>> {
         let sql = "SELECT reserved, queued, running, mean_run_us, seq FROM job_pools \
                    WHERE seq IN (SELECT pool FROM jobs WHERE stage < 5 AND stage < 3)";
+        let asked = Instant::now();
         let busy = self
             .read(|tx, _| tx.all(sql, params![], |row| Ok((row.get(4)?, rows::load(row)?))))
             .await?;
-        self.shared.rows.saw_all_loads(&busy);
+        self.shared.rows.saw_all_loads(&busy, asked);
         Ok(busy.into_iter().filter(|(_, load)| load.queued > 0).collect())
     }
 
