@@ -19,6 +19,46 @@ const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// Enough to open a large store on a busy machine.
 const START_DEADLINE: Duration = Duration::from_secs(60);
 
+/// A binary, and the folder of its package in the repository.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Program {
+    pub name: &'static str,
+    folder: &'static str,
+}
+
+impl Program {
+    pub const FACILITATOR: Self = Self::new("stellar-facilitator", "crates/facilitator");
+    pub const GATEWAY: Self = Self::new("stellar-gateway", "crates/gateway");
+    pub const NETWORK: Self = Self::new("provider-network", "crates/provider-network");
+    pub const PAID_SERVICE: Self = Self::new("paid-service", "examples/paid-service");
+    pub const STELLAR_PAY: Self = Self::new("stellar-pay", "crates/payment-client");
+    pub const VERIFIER: Self = Self::new("verifier", "crates/verifier");
+    pub const X402_AXUM: Self = Self::new("x402-axum-seller", "bench/peers/x402-axum");
+    pub const ALL: [Self; 7] = [
+        Self::FACILITATOR,
+        Self::GATEWAY,
+        Self::NETWORK,
+        Self::PAID_SERVICE,
+        Self::STELLAR_PAY,
+        Self::VERIFIER,
+        Self::X402_AXUM,
+    ];
+
+    const fn new(name: &'static str, folder: &'static str) -> Self {
+        Self { name, folder }
+    }
+
+    /// Alone, as `cargo install` does. One build of the workspace would give each binary the
+    /// features of all, such as S3 and HTTP/2.
+    pub async fn build(self) -> Result<PathBuf> {
+        let (Self { name, folder }, target) = (self, target_dir().await?);
+        let mut cargo = tool(env!("CARGO"), folder);
+        cargo.args(["build", "--release", "--locked", "--bin", name, "--target-dir"]).arg(&target);
+        ensure!(cargo.status().await?.success(), "cannot build {name}");
+        Ok(target.join("release").join(name))
+    }
+}
+
 /// Cargo's folder for this workspace's builds.
 pub async fn target_dir() -> Result<PathBuf> {
     #[derive(Deserialize)]
@@ -29,15 +69,6 @@ pub async fn target_dir() -> Result<PathBuf> {
     let output = cargo.args(["metadata", "--no-deps", "--format-version=1"]).output().await?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     Ok(serde_json::from_slice::<Metadata>(&output.stdout)?.target_directory)
-}
-
-/// Builds the release binary `name` of the package in `folder` of the repository.
-pub async fn build(folder: &str, name: &str) -> Result<PathBuf> {
-    let target = target_dir().await?;
-    let mut cargo = tool(env!("CARGO"), folder);
-    cargo.args(["build", "--release", "--locked", "--bin", name, "--target-dir"]).arg(&target);
-    ensure!(cargo.status().await?.success(), "cannot build {name}");
-    Ok(target.join("release").join(name))
 }
 
 /// Installs the pinned npm packages, unless they are there.

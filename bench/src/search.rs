@@ -3,7 +3,7 @@
 use std::fmt;
 use std::future::pending;
 use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -20,7 +20,11 @@ use stellar_agent_protocol::{Address, Amount, Manifest, Network};
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::target::Target;
-use crate::{machine, programs};
+use crate::{
+    machine,
+    programs::{self, Program},
+    setup::Setup,
+};
 
 const TARGET: Target = Target::AtMost(1.0);
 /// Each live agent sells each of these, so a search for one matches every manifest.
@@ -37,12 +41,6 @@ pub struct Options {
     /// How many times to run the command in each scenario
     #[arg(long, default_value_t = 11, value_parser = value_parser!(u32).range(1..=1000))]
     runs: u32,
-    /// Use this stellar-pay binary instead of building one
-    #[arg(long, value_name = "FILE")]
-    stellar_pay: Option<PathBuf>,
-    /// Print JSON instead of Markdown
-    #[arg(long)]
-    json: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -85,16 +83,13 @@ struct Hosts {
     _closed: TcpSocket,
 }
 
-pub async fn run(options: Options) -> Result<()> {
+pub async fn run(options: Options, setup: &Setup) -> Result<()> {
     let hardware = machine::hardware()?;
-    let program = match options.stellar_pay {
-        Some(program) => program,
-        None => programs::build("crates/payment-client", "stellar-pay").await?,
-    };
+    let program = setup.program(Program::STELLAR_PAY).await?;
     let (devnet, owner) =
         (Devnet::builder().channels(0).start().await?, Keypair::random().account());
     devnet.create_account(owner).await?;
-    let (hosts, home) = (Hosts::start(owner.into()).await?, tempfile::tempdir()?);
+    let (hosts, home) = (Hosts::start(owner.into()).await?, setup.scratch().await?);
     let (agents, live) = (options.agents, options.agents.div_ceil(2));
     devnet.register_agents(owner, (0..agents).map(|id| registration(hosts.of(id), id))).await?;
 
@@ -128,12 +123,7 @@ pub async fn run(options: Options) -> Result<()> {
     let debug_build = cfg!(debug_assertions);
     let report =
         Report { hardware, debug_build, agents, first_search_seconds, target: TARGET, scenarios };
-    if options.json {
-        println!("{}", serde_json::to_string_pretty(&report)?);
-    } else {
-        print!("{report}");
-    }
-    Ok(())
+    setup.print(&report)
 }
 
 /// Times one process, checks its hits, and gives what it says of its index.

@@ -1,7 +1,7 @@
 //! The verifier benchmark: how long a developer waits for `verifier check`.
 
 use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fmt, future::pending};
 
@@ -16,7 +16,11 @@ use stellar_agent_provider_kit::{Listing, Provider, Service, ServiceError, Setti
 use stellar_agent_transport::Server;
 
 use crate::target::Target;
-use crate::{machine, programs};
+use crate::{
+    machine,
+    programs::{self, Program},
+    setup::Setup,
+};
 
 /// The most that a manifest may list.
 const SERVICES: usize = 25;
@@ -27,12 +31,6 @@ pub struct Options {
     /// How many times to run the command
     #[arg(long, default_value_t = 11, value_parser = value_parser!(u32).range(1..=1000))]
     runs: u32,
-    /// Use this verifier binary instead of building one
-    #[arg(long, value_name = "FILE")]
-    verifier: Option<PathBuf>,
-    /// Print JSON instead of Markdown
-    #[arg(long)]
-    json: bool,
 }
 
 #[derive(Serialize)]
@@ -49,12 +47,9 @@ struct Report {
     met: bool,
 }
 
-pub async fn run(options: Options) -> Result<()> {
+pub async fn run(options: Options, setup: &Setup) -> Result<()> {
     let hardware = machine::hardware()?;
-    let program = match options.verifier {
-        Some(program) => program,
-        None => programs::build("crates/verifier", "verifier").await?,
-    };
+    let program = setup.program(Program::VERIFIER).await?;
     let devnet = Devnet::builder().start().await?;
     let pay_to = Keypair::random().account().into();
     devnet.fund(pay_to, Amount::ZERO).await?;
@@ -77,12 +72,7 @@ pub async fn run(options: Options) -> Result<()> {
         target: TARGET,
         met: TARGET.is_met_by(median),
     };
-    if options.json {
-        println!("{}", serde_json::to_string_pretty(&report)?);
-    } else {
-        print!("{report}");
-    }
-    Ok(())
+    setup.print(&report)
 }
 
 /// One run, against a new provider, whose rate limit has not seen the runs before.

@@ -17,7 +17,11 @@ use tokio::task::spawn_blocking;
 
 use self::market::Market;
 use crate::target::Target;
-use crate::{machine, programs};
+use crate::{
+    machine,
+    programs::{self, Program},
+    setup::Setup,
+};
 
 const MILLISECONDS: Target = Target::AtMost(20.0);
 const RATIO: Target = Target::AtMost(2.0);
@@ -33,15 +37,6 @@ pub struct Options {
     /// How many jobs the full journal holds
     #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u32).range(2..=10_000_000))]
     entries: u32,
-    /// Use this stellar-pay binary instead of building one
-    #[arg(long, value_name = "FILE")]
-    stellar_pay: Option<PathBuf>,
-    /// Where the wallets go. It must be on a disk [default: Cargo's target folder]
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
-    /// Print JSON instead of Markdown
-    #[arg(long)]
-    json: bool,
 }
 
 #[derive(Serialize)]
@@ -70,16 +65,10 @@ struct Buyer<'a> {
     home: PathBuf,
 }
 
-pub async fn run(options: Options) -> Result<()> {
+pub async fn run(options: Options, setup: &Setup) -> Result<()> {
     let hardware = machine::hardware()?;
-    let program = match options.stellar_pay {
-        Some(program) => program,
-        None => programs::build("crates/payment-client", "stellar-pay").await?,
-    };
-    let folder = tempfile::tempdir_in(match options.data_dir {
-        Some(folder) => folder,
-        None => programs::target_dir().await?,
-    })?;
+    let program = setup.program(Program::STELLAR_PAY).await?;
+    let folder = setup.scratch().await?;
     let market = Market::open(folder.path()).await?;
     let buyer = async |name: String| {
         let buyer = Buyer { program: &program, market: &market, home: folder.path().join(name) };
@@ -108,12 +97,7 @@ pub async fn run(options: Options) -> Result<()> {
     let met = MILLISECONDS.is_met_by(empty.median) && RATIO.is_met_by(ratio);
     let debug_build = cfg!(debug_assertions);
     let report = Report { hardware, debug_build, entries, empty, full, ratio, met };
-    if options.json {
-        println!("{}", serde_json::to_string_pretty(&report)?);
-    } else {
-        print!("{report}");
-    }
-    Ok(())
+    setup.print(&report)
 }
 
 impl Buyer<'_> {

@@ -5,7 +5,7 @@ mod load;
 mod report;
 mod side;
 
-use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::Result;
 use clap::value_parser;
@@ -17,7 +17,11 @@ use self::{
     report::{Comparison, Report},
     side::Side,
 };
-use crate::{machine, programs};
+use crate::{
+    machine,
+    programs::{self, Program},
+    setup::Setup,
+};
 
 const NETWORK: Network = Network::Testnet;
 const LEDGER: Duration = Duration::from_secs(5);
@@ -40,25 +44,13 @@ pub struct Options {
     /// Payments made one at a time, each in a ledger of its own; at most 40, for the same reason
     #[arg(long, default_value_t = 20, value_parser = value_parser!(u32).range(1..=40))]
     singles: u32,
-    /// Use this stellar-facilitator binary instead of building one
-    #[arg(long, value_name = "FILE")]
-    facilitator: Option<PathBuf>,
-    /// Print JSON instead of Markdown
-    #[arg(long)]
-    #[serde(skip)]
-    json: bool,
 }
 
-pub async fn run(options: Options) -> Result<()> {
+pub async fn run(options: Options, setup: &Setup) -> Result<()> {
     let hardware = machine::hardware()?;
     programs::install_npm_packages().await?;
-    let program = match &options.facilitator {
-        Some(program) => program.clone(),
-        None => programs::build("crates/facilitator", "stellar-facilitator").await?,
-    };
-    // The system's temporary folder is often in memory, where a sync costs nothing.
-    let folder = programs::target_dir().await?;
-    let folder = tempfile::Builder::new().prefix("bench-").tempdir_in(folder)?;
+    let program = setup.program(Program::FACILITATOR).await?;
+    let folder = setup.scratch().await?;
     let (ours, peer) = tokio::try_join!(
         Side::ours(&program, options.channels, folder.path()),
         Side::peer(options.channels)
@@ -77,10 +69,5 @@ pub async fn run(options: Options) -> Result<()> {
     }
 
     let report = Report::new(hardware, &options, comparisons);
-    if options.json {
-        println!("{}", serde_json::to_string_pretty(&report)?);
-    } else {
-        print!("{report}");
-    }
-    Ok(())
+    setup.print(&report)
 }

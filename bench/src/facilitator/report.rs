@@ -79,9 +79,7 @@ impl fmt::Display for Report<'_> {
         let (seconds, channels) = (LEDGER.as_secs(), options.channels);
         writeln!(f, "{hardware}. Devnet with {seconds} s ledgers; {channels} accounts each.")?;
         let build = if self.debug_build { "debug" } else { "release" };
-        let ours = options.facilitator.as_ref();
-        let ours = ours.map_or("release build".to_owned(), |file| format!("`{}`", file.display()));
-        writeln!(f, "Devnet and load generator: {build} build. Our facilitator: {ours}.\n")?;
+        writeln!(f, "Devnet and load generator: {build} build.\n")?;
 
         writeln!(
             f,

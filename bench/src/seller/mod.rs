@@ -14,7 +14,6 @@ mod stub;
 
 use std::{
     collections::BTreeSet,
-    fmt,
     path::{Path, PathBuf},
 };
 
@@ -22,7 +21,6 @@ use anyhow::{Context, Result};
 use clap::{ValueEnum, value_parser};
 use serde::Serialize;
 use stellar_agent_protocol::Network;
-use tempfile::TempDir;
 
 use self::{
     market::Market,
@@ -30,7 +28,7 @@ use self::{
     round::Contestant,
     sellers::Seller,
 };
-use crate::{machine, programs};
+use crate::{machine, setup::Setup};
 
 const CONNECTIONS: u32 = 64;
 const NETWORK: Network = Network::Testnet;
@@ -45,6 +43,22 @@ pub struct Options {
     /// The loads to put on each
     #[arg(long, value_delimiter = ',', default_value = "402,paid")]
     scenarios: Vec<Scenario>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    turns: Turns,
+    /// Jobs in the store of the `stored` seller
+    #[arg(long, default_value_t = 1_000_000)]
+    stored_jobs: u32,
+    /// Jobs waiting in the `queued` seller
+    #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u32).range(0..=100_000))]
+    queued_jobs: u32,
+    #[arg(skip)]
+    providers: u32,
+}
+
+#[derive(Clone, Copy, clap::Args, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Turns {
     /// How often each seller takes a turn
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u32).range(1..=100))]
     rounds: u32,
@@ -54,32 +68,13 @@ pub struct Options {
     /// Untimed seconds before that; Node gets five times as many
     #[arg(long, default_value_t = 2, value_parser = value_parser!(u64).range(0..=5))]
     warm_up: u64,
-    /// Jobs in the store of the `stored` seller
-    #[arg(long, default_value_t = 1_000_000)]
-    stored_jobs: u32,
-    /// Jobs waiting in the `queued` seller
-    #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u32).range(0..=100_000))]
-    queued_jobs: u32,
-    /// Use this paid-service binary instead of building one
-    #[arg(long, value_name = "FILE")]
-    #[serde(skip)]
-    paid_service: Option<PathBuf>,
-    #[arg(skip)]
-    #[serde(skip)]
-    gateway: Option<PathBuf>,
-    #[arg(skip)]
-    providers: u32,
-    #[arg(skip)]
-    #[serde(skip)]
-    provider_network: Option<PathBuf>,
-    /// Where the stores are kept during the run; it must be on a disk [default: Cargo's target]
-    #[arg(long, value_name = "FOLDER")]
-    #[serde(skip)]
-    data_dir: Option<PathBuf>,
-    /// Print JSON, with every round, instead of Markdown
-    #[arg(long)]
-    #[serde(skip)]
-    json: bool,
+}
+
+impl Options {
+    fn paid_calls(sellers: Vec<Seller>, turns: Turns) -> Self {
+        let scenarios = vec![Scenario::Paid];
+        Self { sellers, scenarios, turns, stored_jobs: 0, queued_jobs: 0, providers: 0 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
@@ -92,26 +87,20 @@ enum Scenario {
     Paid,
 }
 
-pub async fn run(options: Options) -> Result<()> {
+pub async fn run(options: Options, setup: &Setup) -> Result<()> {
     let hardware = machine::hardware()?;
-    let (folder, prepared) = prepare(&options).await?;
+    let (prepared, folder) = (prepare(&options, setup).await?, setup.scratch().await?);
     let market = Market::open().await?;
     let samples = take_turns(prepared, &options, &market, folder.path()).await?;
-    print(&Report::new(hardware, &options, &samples), options.json)
+    setup.print(&Report::new(hardware, &options, &samples))
 }
 
-/// Makes the folder for the stores, and builds each seller.
-async fn prepare(options: &Options) -> Result<(TempDir, Vec<(Seller, PathBuf)>)> {
+async fn prepare(options: &Options, setup: &Setup) -> Result<Vec<(Seller, PathBuf)>> {
     let mut prepared = Vec::new();
     for &seller in BTreeSet::from_iter(&options.sellers) {
-        prepared.push((seller, seller.prepare(options).await?));
+        prepared.push((seller, seller.prepare(setup).await?));
     }
-    // The system's temporary folder is often in memory, where a sync costs nothing.
-    let data_dir = match &options.data_dir {
-        Some(folder) => folder.clone(),
-        None => programs::target_dir().await?,
-    };
-    Ok((tempfile::Builder::new().prefix("bench-").tempdir_in(data_dir)?, prepared))
+    Ok(prepared)
 }
 
 async fn take_turns(
@@ -123,8 +112,8 @@ async fn take_turns(
     let contestant = |(seller, program)| Contestant { seller, program, options, market, folder };
     let mut contestants: Vec<_> = prepared.into_iter().map(contestant).collect();
     let mut samples = Samples::new();
-    for round in 1..=options.rounds {
-        eprintln!("Round {round} of {}", options.rounds);
+    for round in 1..=options.turns.rounds {
+        eprintln!("Round {round} of {}", options.turns.rounds);
         for contestant in &contestants {
             let sample = contestant.take_turn().await;
             let sample = sample.with_context(|| contestant.seller.label(options))?;
@@ -134,13 +123,4 @@ async fn take_turns(
         contestants.reverse();
     }
     Ok(samples)
-}
-
-fn print(report: &(impl Serialize + fmt::Display), json: bool) -> Result<()> {
-    if json {
-        println!("{}", serde_json::to_string_pretty(report)?);
-    } else {
-        print!("{report}");
-    }
-    Ok(())
 }

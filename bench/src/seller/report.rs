@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::Serialize;
 
-use super::{CONNECTIONS, Options, round::Sample, sellers::Seller};
+use super::{CONNECTIONS, Options, Turns, round::Sample, sellers::Seller};
 use crate::target::Target;
 
 /// Each seller's samples, in the order of the rounds.
@@ -144,7 +144,7 @@ fn ratios(samples: &Samples) -> Vec<Ratio> {
 impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { hardware, connections, options, .. } = self;
-        let Options { rounds, seconds, .. } = options;
+        let Turns { rounds, seconds, .. } = options.turns;
         let build = if self.debug_build { " Debug build." } else { "" };
         writeln!(f, "{hardware}.{build}")?;
         writeln!(f, "{connections} connections; medians of {rounds} × {seconds} s.\n")?;

@@ -154,8 +154,8 @@ impl Contestant<'_> {
         expected: Expected,
     ) -> Result<(Rate, Vec<Vec<u8>>)> {
         let warm_ups = if self.seller == Seller::Hono { NODE_WARM_UPS } else { 1 };
-        let warm_up = Duration::from_secs(self.options.warm_up) * warm_ups;
-        let window = Duration::from_secs(self.options.seconds);
+        let warm_up = Duration::from_secs(self.options.turns.warm_up) * warm_ups;
+        let window = Duration::from_secs(self.options.turns.seconds);
 
         let cpu_before = machine::cpu_time(*pid)?;
         let extent = Extent::Timed { warm_up, window };

@@ -13,7 +13,10 @@ use stellar_agent_protocol::x402::PaymentRequirements;
 use tokio::process::{Child, Command};
 
 use super::{Options, gateway, market::Market};
-use crate::programs;
+use crate::{
+    programs::{self, Program},
+    setup::Setup,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -84,24 +87,15 @@ impl Seller {
     }
 
     /// Builds or installs it, and gives the program to run.
-    pub async fn prepare(self, options: &Options) -> Result<PathBuf> {
+    pub async fn prepare(self, setup: &Setup) -> Result<PathBuf> {
         match self {
             Self::Hono => programs::install_npm_packages().await.map(|()| "node".into()),
-            Self::Bare | Self::X402Axum => {
-                programs::build("bench/peers/x402-axum", "x402-axum-seller").await
+            Self::Bare | Self::X402Axum => setup.program(Program::X402_AXUM).await,
+            Self::Ours | Self::Stored | Self::Confirming => {
+                setup.program(Program::PAID_SERVICE).await
             }
-            Self::Ours | Self::Stored | Self::Confirming => match &options.paid_service {
-                Some(path) => Ok(std::path::absolute(path)?),
-                None => programs::build("examples/paid-service", "paid-service").await,
-            },
-            Self::Gateway => match &options.gateway {
-                Some(path) => Ok(std::path::absolute(path)?),
-                None => programs::build("crates/gateway", "stellar-gateway").await,
-            },
-            Self::Network | Self::Crowded => match &options.provider_network {
-                Some(path) => Ok(std::path::absolute(path)?),
-                None => programs::build("crates/provider-network", "provider-network").await,
-            },
+            Self::Gateway => setup.program(Program::GATEWAY).await,
+            Self::Network | Self::Crowded => setup.program(Program::NETWORK).await,
             Self::Unqueued | Self::Queued => Ok(env::current_exe()?),
         }
     }

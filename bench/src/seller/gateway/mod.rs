@@ -2,49 +2,23 @@
 
 mod memory;
 
-use std::{
-    fmt, fs,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{fmt, fs, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
-use clap::value_parser;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    NETWORK, Scenario,
+    NETWORK, Options, Turns,
     market::Market,
     report,
     sellers::{Running, Seller},
 };
-use crate::{machine, programs};
-
-#[derive(clap::Args)]
-pub struct Options {
-    /// How often each side takes a turn
-    #[arg(long, default_value_t = 5, value_parser = value_parser!(u32).range(1..=100))]
-    rounds: u32,
-    /// Timed seconds of each load; at most 30, because one signed payment must outlast it
-    #[arg(long, default_value_t = 3, value_parser = value_parser!(u64).range(1..=30))]
-    seconds: u64,
-    /// Untimed seconds before that
-    #[arg(long, default_value_t = 2, value_parser = value_parser!(u64).range(0..=5))]
-    warm_up: u64,
-    /// Use this paid-service binary instead of building one
-    #[arg(long, value_name = "FILE")]
-    paid_service: Option<PathBuf>,
-    /// Use this stellar-gateway binary instead of building one
-    #[arg(long, value_name = "FILE")]
-    gateway: Option<PathBuf>,
-    /// Where the stores are kept during the run; it must be on a disk [default: Cargo's target]
-    #[arg(long, value_name = "FOLDER")]
-    data_dir: Option<PathBuf>,
-    /// Print JSON, with every round, instead of Markdown
-    #[arg(long)]
-    json: bool,
-}
+use crate::{
+    machine,
+    programs::{self, Program},
+    setup::Setup,
+};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -60,34 +34,15 @@ impl fmt::Display for Report<'_> {
     }
 }
 
-pub async fn run(options: Options) -> Result<()> {
-    let Options { rounds, seconds, warm_up, paid_service, gateway, data_dir, json } = options;
-    let options = super::Options {
-        sellers: vec![Seller::Confirming, Seller::Gateway],
-        scenarios: vec![Scenario::Paid],
-        stored_jobs: 0,
-        queued_jobs: 0,
-        providers: 0,
-        provider_network: None,
-        rounds,
-        seconds,
-        warm_up,
-        paid_service,
-        gateway,
-        data_dir,
-        json,
-    };
+pub async fn run(turns: Turns, setup: &Setup) -> Result<()> {
+    let options = Options::paid_calls(vec![Seller::Confirming, Seller::Gateway], turns);
     let hardware = machine::hardware()?;
-    let (folder, prepared) = super::prepare(&options).await?;
-    let gateway = prepared.iter().find(|(seller, _)| *seller == Seller::Gateway);
-    let (_, program) = gateway.context("the gateway was not built")?.clone();
+    let (prepared, folder) = (super::prepare(&options, setup).await?, setup.scratch().await?);
+    let program = setup.program(Program::GATEWAY).await?;
     let market = Market::open().await?;
     let samples = super::take_turns(prepared, &options, &market, folder.path()).await?;
     let large_inputs = memory::measure(&program, &market, folder.path()).await?;
-    super::print(
-        &Report { calls: report::Report::new(hardware, &options, &samples), large_inputs },
-        json,
-    )
+    setup.print(&Report { calls: report::Report::new(hardware, &options, &samples), large_inputs })
 }
 
 /// A gateway that sells `paid-service`'s text-stats on the same terms.
