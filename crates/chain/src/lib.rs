@@ -64,7 +64,10 @@ pub use stellar_xdr as xdr;
 
 pub use account::{Account, Trustline};
 pub use clock::{LedgerClock, LedgerTime};
-pub use fate::{PaymentFate, PaymentQuery, Settlement, Uncertainty, find_payment, find_payments};
+pub use fate::{
+    PaymentFate, PaymentQuery, Settlement, Uncertainty, find_new_payments, find_payment,
+    find_payments,
+};
 pub use holdings::{BASE_RESERVE, Holdings, bid, stroops, valid_until};
 pub use local::local_devnet;
 pub use payment::{

@@ -47,6 +47,7 @@ mod handler;
 mod http;
 mod listing;
 mod offload;
+mod presentation;
 mod provider;
 mod rate_limit;
 mod refunds;

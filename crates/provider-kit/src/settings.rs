@@ -118,7 +118,8 @@ impl Settings {
     }
 
     /// Releases output on the facilitator's word, without seeing the transfer through the RPC.
-    /// A wrong facilitator can then give work away. Default false.
+    /// It is also trusted not to submit a payment that it was asked only to verify. A wrong
+    /// facilitator can then give work away, or charge a buyer for nothing. Default false.
     pub fn trust_facilitator(self, trust: bool) -> Self {
         Self { trust_facilitator: trust, ..self }
     }

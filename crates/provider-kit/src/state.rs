@@ -189,6 +189,37 @@ impl Event {
 }
 
 impl Record {
+    /// A job before it has a number or has [begun](Self::begin).
+    pub fn new(
+        id: JobId,
+        token: TokenHash,
+        binding: Digest,
+        terms: Arc<Terms>,
+        tender: Tender,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            seq: 0,
+            id,
+            token,
+            binding: Some(binding),
+            terms,
+            tender,
+            created_at: now,
+            updated_at: now,
+            stage: Stage::Queued,
+            holder: Holder::Buyer,
+            vouched_by: None,
+            worker: None,
+            attempt: 0,
+            runs: 0,
+            receipt: None,
+            failure: None,
+            refund: None,
+            note: None,
+        }
+    }
+
     /// Puts a new job in its first stage.
     pub fn begin(&mut self, claimant: WorkerId, has_slot: bool) {
         match (&self.tender, self.terms.charge) {
@@ -379,26 +410,10 @@ mod tests {
         let (from, to) = (Address::Account([1; 32]), terms.pay_to);
         let transfer = Transfer { asset: terms.network.usdc(), from, to, amount: terms.price };
         let authorization = Authorization { transfer, nonce: 1, expiration_ledger: 20 };
-        let mut job = Record {
-            seq: 1,
-            id: JobId::random(),
-            token: JobToken::random().hash(),
-            binding: Some(Digest([0; 32])),
-            terms,
-            tender: Tender::X402 { authorization, since_ledger: 10 },
-            created_at: NOW,
-            updated_at: NOW,
-            stage: Stage::Queued,
-            holder,
-            vouched_by: None,
-            worker: None,
-            attempt: 0,
-            runs: 0,
-            receipt: None,
-            failure: None,
-            refund: None,
-            note: None,
-        };
+        let tender = Tender::X402 { authorization, since_ledger: 10 };
+        let (id, token) = (JobId::random(), JobToken::random().hash());
+        let mut job =
+            Record { holder, ..Record::new(id, token, Digest([0; 32]), terms, tender, NOW) };
         job.begin(WorkerId(1), has_slot);
         job
     }

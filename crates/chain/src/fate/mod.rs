@@ -9,7 +9,7 @@ mod spend;
 use serde::{Deserialize, Serialize};
 use stellar_agent_protocol::{Digest, Timestamp};
 
-pub use self::search::{find_payment, find_payments};
+pub use self::search::{find_new_payments, find_payment, find_payments};
 use crate::Authorization;
 
 /// A payment to look for.

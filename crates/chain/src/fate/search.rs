@@ -49,7 +49,25 @@ pub async fn find_payments(
     rpc: &Rpc,
     queries: &[PaymentQuery],
 ) -> Result<Vec<PaymentFate>, RpcError> {
-    let mut evidence = Evidence::new(rpc);
+    weigh(Evidence::new(rpc), queries).await
+}
+
+/// Like [`find_payments`], but only a transfer after `since_ledger` counts as paid.
+///
+/// Use it for payments that nobody has verified. They can name any nonce that was ever spent, and
+/// this reads no old ledger for them.
+pub async fn find_new_payments(
+    rpc: &Rpc,
+    queries: &[PaymentQuery],
+) -> Result<Vec<PaymentFate>, RpcError> {
+    weigh(Evidence { only_new: true, ..Evidence::new(rpc) }, queries).await
+}
+
+async fn weigh(
+    mut evidence: Evidence<'_>,
+    queries: &[PaymentQuery],
+) -> Result<Vec<PaymentFate>, RpcError> {
+    let rpc = evidence.rpc;
     let hints: Vec<_> = queries.iter().filter_map(|query| query.hint).collect();
     if hints.len() <= FEW_TRANSACTIONS {
         evidence.look_up(&hints).await;
@@ -111,6 +129,8 @@ async fn read_nonces(rpc: &Rpc, queries: &[&PaymentQuery]) -> Result<Vec<NonceRe
 /// The transactions read so far, shared by all the payments of one call.
 struct Evidence<'a> {
     rpc: &'a Rpc,
+    /// A nonce that was spent by `since_ledger` was spent on something else.
+    only_new: bool,
     asked: HashSet<Digest>,
     /// Those of `asked` that were found successful and understood.
     understood: HashSet<Digest>,
@@ -121,17 +141,26 @@ struct Evidence<'a> {
 impl<'a> Evidence<'a> {
     fn new(rpc: &'a Rpc) -> Self {
         let (asked, understood, spenders) = Default::default();
-        Self { rpc, asked, understood, spenders, oldest_ledger: None }
+        Self { rpc, only_new: false, asked, understood, spenders, oldest_ledger: None }
     }
 
     fn spends(&self, query: &PaymentQuery) -> Vec<Spend> {
         let payment = &query.authorization;
         let spenders = self.spenders.get(&(payment.payer(), payment.nonce)).into_iter().flatten();
-        spenders.filter_map(|effects| effects.spend_of(payment)).collect()
+        let is_old = |spend: &Spend| matches!(spend, Spend::ThisPayment(paid) if self.is_old(query, paid.ledger));
+        let spends = spenders.filter_map(|effects| effects.spend_of(payment));
+        spends.filter(|spend| !is_old(spend)).collect()
+    }
+
+    fn is_old(&self, query: &PaymentQuery, ledger: u32) -> bool {
+        self.only_new && ledger <= query.since_ledger
     }
 
     fn decide(&self, query: &PaymentQuery, nonce: &NonceReading) -> Step {
-        decide(query, nonce, &self.spends(query))
+        match nonce.spent_in.filter(|&ledger| self.is_old(query, ledger)) {
+            Some(ledger) => decide(query, nonce, &[Spend::SomethingElse { ledger }]),
+            None => decide(query, nonce, &self.spends(query)),
+        }
     }
 
     /// Says whether the transaction succeeded and was understood.

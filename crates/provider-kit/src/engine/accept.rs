@@ -1,23 +1,22 @@
-//! From a payment to a job: steps 7 and 8 of §5.4.
+//! From a good payment to a job: step 8 of §5.4.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use serde::Deserialize;
-use stellar_agent_chain::{Authorization, LedgerTime, RpcError, SignedPayment};
+use stellar_agent_chain::{Authorization, LedgerTime, RpcError};
+use stellar_agent_database::DatabaseError;
 use stellar_agent_protocol::{
-    Address, Amount, Charge, Digest, JobId, Problem, TokenHash,
-    x402::{self, PaymentRequirements, reason},
+    Address, Amount, Charge, Digest, JobId, Problem, TokenHash, x402::reason,
 };
 use stellar_agent_transport::Causes;
 use tokio::sync::oneshot;
 
-use super::{Core, presence::Driver};
+use super::{Core, presence::Driver, vet::decode};
 use crate::{
     capacity::{self, Full},
     catalog::Offer,
-    state::{Event, Holder, Record, Stage, Tender},
+    state::{Event, Holder, Record, Tender},
     store::{Claim, Conflict, Unclaimed, Work},
     terms::Terms,
     time,
@@ -50,7 +49,7 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
-    fn payment(reason: &str, message: impl ToString) -> Self {
+    pub(super) fn payment(reason: &str, message: impl ToString) -> Self {
         Self::Payment { reason: reason.to_owned(), message: message.to_string() }
     }
 }
@@ -74,6 +73,13 @@ impl From<RpcError> for Refusal {
     }
 }
 
+impl From<DatabaseError> for Refusal {
+    fn from(error: DatabaseError) -> Self {
+        tracing::error!(%error, "cannot claim a job");
+        Self::Unavailable("The provider cannot reach its job store.")
+    }
+}
+
 impl From<Unclaimed> for Refusal {
     fn from(unclaimed: Unclaimed) -> Self {
         match unclaimed {
@@ -81,10 +87,7 @@ impl From<Unclaimed> for Refusal {
             Unclaimed::Full(full) => Self::Full(full),
             Unclaimed::Uncovered => Self::Uncovered,
             Unclaimed::Declined(problem) => Self::Declined(problem),
-            Unclaimed::Database(error) => {
-                tracing::error!(%error, "cannot claim a job");
-                Self::Unavailable("The provider cannot reach its job store.")
-            }
+            Unclaimed::Database(error) => error.into(),
         }
     }
 }
@@ -115,21 +118,19 @@ impl Core {
         let (transaction, authorization) = decode(header, &terms)?;
         let ledger = self.clock.latest();
         let start_by = start_by(&terms, &authorization, &ledger);
-        let verdict = async {
-            check_life(&authorization, start_by, &ledger)?;
-            self.verify(&terms, &transaction).await?;
-            self.check_expiry_is_near(&terms, &authorization, ledger).await
-        };
-        if let Err(refusal) = verdict.await {
-            // A spent payment fails to verify too, and its buyer needs to hear which it is (P9).
-            return Err(match Box::pin(self.store.conflict(order.id, Some(authorization))).await {
-                Ok(conflict) => conflict.map_or(refusal, Refusal::from),
-                Err(error) => Unclaimed::Database(error).into(),
-            });
-        }
+        let since_ledger =
+            match self.vet(&order, &transaction, authorization, start_by, ledger).await {
+                Ok(since_ledger) => since_ledger,
+                // A spent payment fails to verify too, and its buyer needs to hear which it is (P9).
+                Err(refusal) => {
+                    let conflict =
+                        Box::pin(self.store.conflict(order.id, Some(authorization))).await?;
+                    return Err(conflict.map_or(refusal, Refusal::from));
+                }
+            };
 
         let payer = authorization.transfer.from;
-        let tender = Tender::X402 { authorization, since_ledger: ledger.sequence };
+        let tender = Tender::X402 { authorization, since_ledger };
         let mut claim = self.claim_for(order, tender, Some(transaction));
         claim.start_by = start_by.map(|last| {
             (last, ledger.interval.saturating_mul(last.saturating_sub(ledger.sequence)))
@@ -172,66 +173,13 @@ impl Core {
         }
     }
 
-    async fn verify(&self, terms: &Terms, transaction: &str) -> Result<(), Refusal> {
-        match self.facilitator.verify(terms.facilitator_request(), transaction).await {
-            Ok(verdict) if verdict.is_valid => Ok(()),
-            Ok(verdict) => Err(Refusal::payment(
-                verdict.invalid_reason.as_deref().unwrap_or(reason::VERIFICATION_FAILED),
-                verdict
-                    .invalid_message
-                    .as_deref()
-                    .unwrap_or("The facilitator refused the payment."),
-            )),
-            Err(outage) => {
-                tracing::warn!(error = %Causes(&outage), "the facilitator cannot verify");
-                Err(Refusal::Unavailable(
-                    "The facilitator is unavailable. Send the same payment again.",
-                ))
-            }
-        }
-    }
-
-    /// A payment is watched until it expires, so a lenient facilitator must not let that be months.
-    async fn check_expiry_is_near(
-        &self,
-        terms: &Terms,
-        authorization: &Authorization,
-        ledger: LedgerTime,
-    ) -> Result<(), Refusal> {
-        let life = terms.payment_life.as_secs() as u32;
-        let is_near = |at: LedgerTime| authorization.expiration_ledger <= at.furthest_expiry(life);
-        if self.settings.trust_facilitator
-            || is_near(ledger)
-            || is_near(Box::pin(self.clock.refresh()).await?)
-        {
-            return Ok(());
-        }
-        let message = "The signature is valid for longer than `maxTimeoutSeconds`.";
-        Err(Refusal::payment(reason::SIGNATURE_EXPIRATION_TOO_FAR, message))
-    }
-
     fn claim_for(&self, order: Order, tender: Tender, payment: Option<Arc<str>>) -> Claim {
-        let now = time::now();
+        let terms = order.offer.terms.clone();
         Claim {
             job: Record {
-                seq: 0,
-                id: order.id,
-                token: order.token,
-                binding: Some(order.binding),
-                terms: order.offer.terms.clone(),
-                tender,
-                created_at: now,
-                updated_at: now,
-                stage: Stage::Queued,
                 holder: order.holder,
                 vouched_by: (order.holder == Holder::Awaiting).then_some(self.worker),
-                worker: None,
-                attempt: 0,
-                runs: 0,
-                receipt: None,
-                failure: None,
-                refund: None,
-                note: None,
+                ..Record::new(order.id, order.token, order.binding, terms, tender, time::now())
             },
             work: Work { input: order.input, payment },
             capacity: order.offer.capacity,
@@ -239,6 +187,7 @@ impl Core {
             claimant_runs_jobs: self.settings.run_jobs,
             start_by: None,
             payer_covers: Amount::ZERO,
+            was_presented: !self.settings.trust_facilitator,
         }
     }
 
@@ -266,69 +215,8 @@ impl Core {
     }
 }
 
-/// What counts of a `PaymentPayload`. The rest, and most of its size, is the buyer's echo.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Presented {
-    x402_version: u32,
-    accepted: PaymentRequirements,
-    payload: PresentedPayload,
-}
-
-#[derive(Deserialize)]
-struct PresentedPayload {
-    transaction: Option<Arc<str>>,
-}
-
-/// The checks that need nobody's help. The facilitator's word on them is never taken.
-fn decode(header: &[u8], terms: &Terms) -> Result<(Arc<str>, Authorization), Refusal> {
-    let payload: Presented = x402::decode_header(header).map_err(|error| {
-        Refusal::payment(reason::INVALID_PAYLOAD, format_args!("PAYMENT-SIGNATURE: {error}."))
-    })?;
-    if payload.x402_version != x402::VERSION {
-        return Err(Refusal::payment(
-            reason::INVALID_X402_VERSION,
-            "Only x402 version 2 is spoken.",
-        ));
-    }
-    if !terms.challenge.accepts.iter().any(|offered| offered.is_accepted_by(&payload.accepted)) {
-        let message = "`accepted` differs from the terms in PAYMENT-REQUIRED.";
-        return Err(Refusal::payment(reason::NO_MATCHING_REQUIREMENTS, message));
-    }
-    let transaction = payload.payload.transaction.ok_or_else(|| {
-        Refusal::payment(reason::MALFORMED, "The payload holds no `transaction`.")
-    })?;
-    let payment = SignedPayment::decode(&transaction)
-        .and_then(|payment| {
-            payment.check_terms(terms.network.usdc(), terms.pay_to, terms.price).map(|()| payment)
-        })
-        .map_err(|error| Refusal::payment(error.reason(), error))?;
-    Ok((transaction, payment.authorization()))
-}
-
 fn start_by(terms: &Terms, authorization: &Authorization, ledger: &LedgerTime) -> Option<u32> {
     (terms.charge == Charge::OnSuccess).then(|| {
         capacity::start_by_ledger(authorization.expiration_ledger, terms.expected_duration, ledger)
     })
-}
-
-fn check_life(
-    authorization: &Authorization,
-    start_by: Option<u32>,
-    ledger: &LedgerTime,
-) -> Result<(), Refusal> {
-    let (expiry, now) = (authorization.expiration_ledger, ledger.sequence);
-    if expiry <= now {
-        let message = format_args!("The signature expired at ledger {expiry}; this is {now}.");
-        return Err(Refusal::payment(reason::AUTH_ALREADY_EXPIRED, message));
-    }
-    if start_by.is_some_and(|last| last < now) {
-        let left: Duration = ledger.interval.saturating_mul(expiry - now);
-        let message = format_args!(
-            "The signature expires in about {} s, before the work could finish and settle.",
-            left.as_secs()
-        );
-        return Err(Refusal::payment("payment_expires_too_soon", message));
-    }
-    Ok(())
 }

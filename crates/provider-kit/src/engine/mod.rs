@@ -11,6 +11,8 @@ mod presence;
 mod run;
 mod settle;
 mod sweep;
+mod unclaimed;
+mod vet;
 mod watch;
 
 use std::{
@@ -138,6 +140,7 @@ impl Engine {
         core.spawn(core.clone().keep_lease());
         core.spawn(core.clone().dispatch_forever());
         core.spawn(core.clone().watch_chain_forever());
+        core.spawn(core.clone().decide_unclaimed_forever());
         core.spawn(core.clone().sweep_forever());
         Ok(Self { _halt_on_drop: Arc::new(core.halted.clone().drop_guard()), core })
     }

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Keeps a very fast ledger from occupying the store.
-const SHORTEST_ROUND: Duration = Duration::from_millis(100);
+pub(super) const SHORTEST_ROUND: Duration = Duration::from_millis(100);
 /// A payment can stay undecidable for days.
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 

@@ -6,7 +6,7 @@ use stellar_agent_chain::Authorization;
 use stellar_agent_database::{DatabaseError, Transaction, params};
 use stellar_agent_protocol::{Amount, JobId, Problem, ProblemCode};
 
-use super::{Shared, Store, Work, rows, tallies};
+use super::{Shared, Store, Work, presented, rows, tallies};
 use crate::{
     Capacity, Sale,
     capacity::{Full, Load},
@@ -25,6 +25,7 @@ pub(crate) struct Claim {
     pub start_by: Option<(u32, Duration)>,
     /// The most that the payer's unsettled jobs may add up to, this one included.
     pub payer_covers: Amount,
+    pub was_presented: bool,
 }
 
 /// The id or the payment belongs to a job already.
@@ -95,6 +96,9 @@ impl Shared {
 
         let has_slot = claim.claimant_runs_jobs && load.has_slot(capacity.concurrency, false);
         job.begin(claim.claimant, has_slot);
+        if let Some(payment) = payment.filter(|_| claim.was_presented) {
+            presented::remove(tx, &payment)?;
+        }
         let Some(seq) = insert(tx, &job, start_by.map(|(ledger, _)| ledger))? else {
             return refuse(Unclaimed::Conflict(Conflict::PaymentUsed));
         };
@@ -122,19 +126,20 @@ impl Shared {
     ) -> super::Result<Option<Conflict>> {
         // The payment is read first: a job that is claimed between the two reads is then found by
         // its id, and not mistaken for another job that took the payment.
-        let used = match payment {
-            Some(payment) => tx.one(
-                "SELECT seq FROM jobs WHERE nonce = ?1 AND payer = ?2",
-                params![payment.nonce, &rows::address_bytes(payment.transfer.from)],
-                |_| Ok(Conflict::PaymentUsed),
-            )?,
-            None => None,
-        };
+        let is_used = payment.map_or(Ok(false), |payment| is_claimed(tx, &payment))?;
+        let used = is_used.then_some(Conflict::PaymentUsed);
         Ok(self.rows.by_id(tx, id)?.map(|job| Conflict::Job(job.into())).or(used))
     }
 }
 
-fn insert(
+pub(super) fn is_claimed(tx: &Transaction<'_>, payment: &Authorization) -> super::Result<bool> {
+    let sql = "SELECT seq FROM jobs WHERE nonce = ?1 AND payer = ?2";
+    let payer = rows::address_bytes(payment.payer());
+    Ok(tx.one(sql, params![payment.nonce, &payer], |_| Ok(()))?.is_some())
+}
+
+/// `None` if the id or the payment is taken.
+pub(super) fn insert(
     tx: &Transaction<'_>,
     job: &Record,
     start_by_ledger: Option<u32>,
@@ -147,13 +152,13 @@ fn insert(
         }
         Tender::Account(account) => account.as_bytes(),
     };
-    let payment = job.open_payment();
+    let (payment, failure) = (job.open_payment(), job.failure.as_ref());
     tx.insert(
         "INSERT INTO jobs (id, token_hash, binding, terms, pool, payer, nonce, expiration_ledger, \
          since_ledger, start_by_ledger, created_at, updated_at, stage, holder, worker, attempt, \
-         runs, vouched_by) \
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?11, ?12, ?13, ?14, ?15, ?16, ?17) \
-         ON CONFLICT DO NOTHING",
+         runs, vouched_by, failure, failure_detail, erase_at) \
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?11, ?12, ?13, ?14, ?15, ?16, ?17, \
+         ?18, ?19, ?20) ON CONFLICT DO NOTHING",
         params![
             job.id.as_bytes(),
             &job.token.0,
@@ -172,6 +177,9 @@ fn insert(
             job.attempt,
             job.runs,
             job.vouched_by.map(|worker| worker.0),
+            failure.map(|failure| failure.code.as_str()),
+            failure.and_then(|failure| failure.detail.as_deref()),
+            job.is_finished().then(|| job.expires_at().as_millisecond()),
         ],
     )
 }

@@ -9,6 +9,7 @@ mod checkpoints;
 mod claim;
 mod files;
 mod id_filter;
+mod presented;
 mod queries;
 mod refunds;
 mod rows;
@@ -29,6 +30,7 @@ use stellar_agent_protocol::{Digest, Network};
 pub(crate) use self::{
     advance::{Advanced, Change, Outcome},
     claim::{Claim, Conflict, Unclaimed},
+    presented::Seen,
     upkeep::Census,
 };
 use self::{id_filter::IdFilter, rows::Rows};
@@ -48,6 +50,7 @@ const MIGRATIONS: Migrations = Migrations {
         include_str!("../../migrations/sqlite/4_refunds.sql"),
         include_str!("../../migrations/sqlite/5_input_parts.sql"),
         include_str!("../../migrations/sqlite/6_unbooked.sql"),
+        include_str!("../../migrations/sqlite/7_presented.sql"),
     ],
     postgres: &[
         include_str!("../../migrations/postgres/1_jobs.sql"),
@@ -56,6 +59,7 @@ const MIGRATIONS: Migrations = Migrations {
         include_str!("../../migrations/postgres/4_refunds.sql"),
         include_str!("../../migrations/postgres/5_input_parts.sql"),
         include_str!("../../migrations/postgres/6_unbooked.sql"),
+        include_str!("../../migrations/postgres/7_presented.sql"),
     ],
 };
 

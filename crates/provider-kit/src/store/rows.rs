@@ -48,14 +48,7 @@ impl Rows {
         let terms = self.terms(tx, row.get(4)?)?;
         let tender = match (row.get::<&[u8]>(5)?, row.get::<Option<i64>>(6)?) {
             (payer, Some(nonce)) => {
-                let transfer = Transfer {
-                    asset: terms.network.usdc(),
-                    from: address(payer).ok_or_else(|| corrupt("payer"))?,
-                    to: terms.pay_to,
-                    amount: terms.price,
-                };
-                let authorization =
-                    Authorization { transfer, nonce, expiration_ledger: row.get(7)? };
+                let authorization = authorization(&terms, payer, nonce, row.get(7)?)?;
                 Tender::X402 { authorization, since_ledger: row.get(8)? }
             }
             (account, None) => Tender::Account(String::from_utf8_lossy(account).into()),
@@ -141,6 +134,17 @@ impl Rows {
         let terms = Arc::new(Terms::new(seq, stored, pool));
         Ok(self.terms.write().entry(seq).or_insert(terms).clone())
     }
+}
+
+pub(super) fn authorization(
+    terms: &Terms,
+    payer: &[u8],
+    nonce: i64,
+    expiration_ledger: u32,
+) -> Result<Authorization> {
+    let from = address(payer).ok_or_else(|| corrupt("payer"))?;
+    let (asset, to, amount) = (terms.network.usdc(), terms.pay_to, terms.price);
+    Ok(Authorization { transfer: Transfer { asset, from, to, amount }, nonce, expiration_ledger })
 }
 
 /// Reads the first four columns: reserved, queued, running and mean run.

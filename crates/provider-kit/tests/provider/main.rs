@@ -15,4 +15,5 @@ mod requests;
 mod retention;
 mod settlement;
 mod starting;
+mod unclaimed;
 mod world;

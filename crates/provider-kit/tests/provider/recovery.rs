@@ -224,6 +224,7 @@ async fn a_store_of_the_first_version_keeps_its_jobs() {
     let old = world.sell(echo()).await;
     call.paid(&old, &world.payment().await).await.assert_job("succeeded", true);
     old.provider.engine().shutdown().await;
+    execute(&old, "DROP TABLE job_presented").await;
     execute(&old, "DROP TABLE job_unbooked").await;
     execute(&old, "DROP TABLE job_input_parts").await;
     execute(&old, "DROP TABLE job_refunds").await;

@@ -23,6 +23,9 @@ pub enum Verify {
     #[default]
     Honestly,
     Says(StatusCode, Value),
+    /// Lands the transfer, and then answers this.
+    LandsButSays(StatusCode, Value),
+    LandsAndHangs,
 }
 
 #[derive(Clone, Default)]
@@ -123,9 +126,15 @@ async fn on_supported(script: State<Arc<Script>>) -> Json<Value> {
 
 async fn on_verify(script: State<Arc<Script>>, body: Bytes) -> Response {
     let how = script.verify.lock().clone();
+    if matches!(how, Verify::LandsButSays(..) | Verify::LandsAndHangs) {
+        let _ = script.forward("settle", body.clone()).await;
+    }
     match how {
         Verify::Honestly => script.forward("verify", body).await.into_response(),
-        Verify::Says(status, answer) => (status, Json(answer)).into_response(),
+        Verify::Says(status, answer) | Verify::LandsButSays(status, answer) => {
+            (status, Json(answer)).into_response()
+        }
+        Verify::LandsAndHangs => pending().await,
     }
 }
 
