@@ -1,15 +1,13 @@
 //! From the upstream's answer to a job's output, which is always a JSON object.
 
-use std::borrow::Cow;
-
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 use http::{Response, header};
 use serde_json::{Value, json};
-use stellar_agent_protocol::json;
+use stellar_agent_protocol::json::{self, Document};
 use stellar_agent_provider_kit::{Job, ServiceError};
 
-use super::secrets::Secrets;
+use super::{redact::redact, secrets::Secrets};
 
 const RESULT: &str = "result";
 const FILE: &str = "file";
@@ -49,8 +47,16 @@ pub(super) struct Reader {
 enum Content {
     /// A JSON object that needs no change.
     Output(Bytes),
-    Json(Value),
+    /// Any JSON, with its text.
+    Json(Value, Bytes),
     File,
+}
+
+impl Content {
+    fn of(value: Value) -> Self {
+        let text = value.to_string().into();
+        Self::Json(value, text)
+    }
 }
 
 impl Reader {
@@ -72,7 +78,7 @@ impl Reader {
         let content_type = header(header::CONTENT_TYPE).filter(|text| text.contains('/'));
         match self.classify(content_type, answer.body())? {
             Content::Output(output) => Ok(output),
-            Content::Json(value) => self.output_of(value),
+            Content::Json(value, text) => self.output_of(&value, text),
             Content::File => {
                 Box::pin(self.file(content_type.unwrap_or(UNKNOWN_TYPE), answer.body(), job)).await
             }
@@ -80,47 +86,21 @@ impl Reader {
     }
 
     pub fn output_of_json(&self, text: Bytes) -> Result<Bytes, ServiceError> {
-        let mut value = json::parse(&text)?;
-        match self.kept(&mut value, text) {
-            Some(output) => Ok(output),
-            None => self.output_of(value),
-        }
+        self.output_of(&json::parse(&text)?, text)
     }
 
-    fn output_of(&self, mut value: Value) -> Result<Bytes, ServiceError> {
-        self.redact(&mut value);
-        if self.needs_wrapper(&value) {
-            value = Value::from_iter([(RESULT, value)]);
-        }
-        Ok(serde_json::to_vec(&value)?.into())
-    }
-
-    fn redact(&self, value: &mut Value) -> bool {
-        let is_changed = self.secrets.redact(value);
-        if is_changed {
+    /// The output is made from `text`, since writing `value` anew would round long numbers.
+    fn output_of(&self, value: &Value, mut text: Bytes) -> Result<Bytes, ServiceError> {
+        if let Some(redacted) = redact(&text, &self.secrets)? {
             tracing::warn!("the upstream's answer repeated a credential, which was redacted");
+            Document::parse(&redacted)
+                .map_err(|_| "without their credentials, two members have the same name")?;
+            text = redacted.into();
         }
-        is_changed
-    }
-
-    fn needs_wrapper(&self, value: &Value) -> bool {
-        !value.is_object() || (self.wrapper == Some(RESULT) && value.get(RESULT).is_none())
-    }
-
-    /// The output as `text` spells it, since writing `value` anew rounds long numbers. `None` if
-    /// it holds a credential.
-    fn kept(&self, value: &mut Value, text: Bytes) -> Option<Bytes> {
-        if self.redact(value) || self.secrets.are_in(&text) {
-            None
-        } else if self.needs_wrapper(value) {
-            Some([b"{\"", RESULT.as_bytes(), b"\":", &text, b"}"].concat().into())
-        } else {
-            Some(text)
+        if !value.is_object() || (self.wrapper == Some(RESULT) && value.get(RESULT).is_none()) {
+            text = [b"{\"", RESULT.as_bytes(), b"\":", &text, b"}"].concat().into();
         }
-    }
-
-    fn as_written(&self, mut value: Value, text: Bytes) -> Content {
-        self.kept(&mut value, text).map_or(Content::Json(value), Content::Output)
+        Ok(text)
     }
 
     fn classify(&self, content_type: Option<&str>, body: &Bytes) -> Result<Content, ServiceError> {
@@ -139,12 +119,12 @@ impl Reader {
         // Many servers label a JSON object as text or HTML.
         let is_output = |value: &Value| self.wrapper.is_none_or(|key| value.get(key).is_some());
         Ok(match parsed.flatten() {
-            Some(value) if is_output(&value) => self.as_written(value, body.slice_ref(unmarked)),
+            Some(value) if is_output(&value) => Content::Json(value, body.slice_ref(unmarked)),
             _ if self.expects_file() => Content::File,
-            _ if body.is_empty() && self.wrapper.is_none() => Content::Json(json!({})),
-            _ if is_text => Content::Json(text(content_type.unwrap_or_default(), body).into()),
-            Some(value) => self.as_written(value, body.slice_ref(unmarked)),
-            None if body.is_empty() => Content::Json(Value::Null),
+            _ if body.is_empty() && self.wrapper.is_none() => Content::of(json!({})),
+            _ if is_text => Content::of(text(content_type.unwrap_or_default(), body).into()),
+            Some(value) => Content::Json(value, body.slice_ref(unmarked)),
+            None if body.is_empty() => Content::of(Value::Null),
             None if is_json => return Err("the upstream's answer is not valid JSON".into()),
             None => Content::File,
         })
@@ -187,13 +167,4 @@ fn file_name(content_type: &str) -> String {
     let usual = ["bin", "txt", "jpg", "mp3"].into_iter().find(|usual| known.contains(usual));
     let subtype = essence.split(['/', '+']).nth(1).filter(|subtype| known.contains(subtype));
     format!("result.{}", usual.or(subtype).or(known.first().copied()).unwrap_or("bin"))
-}
-
-/// The text of a string, number or boolean in an answer.
-pub(super) fn scalar(value: &Value) -> Option<Cow<'_, str>> {
-    match value {
-        Value::String(text) => Some(text.into()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
-        Value::Null | Value::Array(_) | Value::Object(_) => None,
-    }
 }

@@ -6,6 +6,7 @@ mod config;
 mod health;
 mod poll;
 mod prepare;
+mod redact;
 mod request;
 mod route;
 mod secrets;

@@ -12,7 +12,7 @@ use stellar_agent_provider_kit::{Job, ServiceError};
 
 use super::{
     Relay,
-    answer::{scalar, unmarked},
+    answer::unmarked,
     call::{is_outage, retry_after, success},
     request::get,
     route::Route,
@@ -39,9 +39,14 @@ pub(super) struct Poll {
 
 impl Poll {
     pub fn id_in(&self, answer: &[u8]) -> Result<String, ServiceError> {
-        let answer = parse(answer)?;
-        let id = answer.pointer(&self.id).and_then(scalar);
-        Ok(id.ok_or_else(|| missing("id", &self.id))?.into_owned())
+        let id = match parse(answer)?.pointer_mut(&self.id).map(Value::take) {
+            Some(Value::String(id)) => Some(id),
+            Some(Value::Number(_) | Value::Bool(_)) => {
+                text_at(answer, &self.id).map(RawValue::to_string)
+            }
+            _ => None,
+        };
+        Ok(id.ok_or_else(|| missing("id", &self.id))?)
     }
 
     /// Runs until the upstream's job ends. The engine stops it at the deadline.

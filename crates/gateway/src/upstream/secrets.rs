@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::{Url, form_urlencoded::byte_serialize};
 
-use super::{answer::scalar, route::escape};
+use super::route::escape;
 
 /// Anything shorter would match ordinary text.
 const SHORTEST_SECRET_BYTES: usize = 8;
@@ -14,7 +14,7 @@ const SHORTEST_SECRET_BYTES: usize = 8;
 const SHORTEST_KEY_RUN: usize = 16;
 /// The most that stands between a name and its value, as in `": ["`.
 const MAX_GAP_BYTES: usize = 32;
-const REDACTED: &str = "[redacted]";
+pub(super) const REDACTED: &str = "[redacted]";
 const CREDENTIAL_WORDS: [&str; 8] =
     ["auth", "cookie", "credential", "key", "pass", "secret", "sig", "token"];
 
@@ -105,48 +105,26 @@ impl Secrets {
         has_any && (json.contains(&b'\\') || self.are_in(json))
     }
 
-    /// Whether there was anything to redact.
-    pub fn redact(&self, value: &mut Value) -> bool {
-        match value {
-            Value::String(text) => self.redact_text(text),
-            Value::Number(number) if self.are_in(number.to_string().as_bytes()) => {
-                *value = REDACTED.into();
-                true
-            }
-            Value::Array(items) => {
-                items.iter_mut().fold(false, |any, item| any | self.redact(item))
-            }
-            Value::Object(members) => {
-                let mut any = false;
-                for (mut name, mut member) in std::mem::take(members) {
-                    for (_, secret) in
-                        self.short.iter().filter(|(of, _)| is_named(name.as_bytes(), of))
-                    {
-                        any |= redact_equal(&mut member, secret);
-                    }
-                    any |= self.redact_text(&mut name) | self.redact(&mut member);
-                    members.insert(name, member);
-                }
-                any
-            }
-            _ => false,
+    /// `text` without its credentials, if it holds any. `member` names what it is the value of.
+    pub fn redacted(&self, text: &str, member: Option<&str>) -> Option<String> {
+        let is_member = |name| member.is_some_and(|member| is_named(member.as_bytes(), name));
+        if self.short.iter().any(|(name, secret)| secret == text && is_member(name)) {
+            return Some(REDACTED.to_owned());
         }
-    }
-
-    fn redact_text(&self, text: &mut String) -> bool {
-        let is_found = self.are_in(text.as_bytes());
-        if is_found {
-            self.spellings.iter().for_each(|secret| *text = text.replace(secret, REDACTED));
-            for (name, secret) in &self.short {
-                let (mut kept, mut from) = (String::new(), 0);
-                for at in after(name, secret, text.as_bytes()) {
-                    kept.extend([&text[from..at], REDACTED]);
-                    from = at + secret.len();
-                }
-                *text = kept + &text[from..];
-            }
+        if !self.are_in(text.as_bytes()) {
+            return None;
         }
-        is_found
+        let mut text = text.to_owned();
+        self.spellings.iter().for_each(|secret| text = text.replace(secret, REDACTED));
+        for (name, secret) in &self.short {
+            let (mut kept, mut from) = (String::new(), 0);
+            for at in after(name, secret, text.as_bytes()) {
+                kept.extend([&text[from..at], REDACTED]);
+                from = at + secret.len();
+            }
+            text = kept + &text[from..];
+        }
+        Some(text)
     }
 }
 
@@ -192,15 +170,4 @@ fn is_named(text: &[u8], name: &str) -> bool {
     let (before, ending) = text.split_at(text.len().saturating_sub(name.len()));
     !before.last().is_some_and(u8::is_ascii_alphanumeric)
         && ending.iter().map(plain).eq(name.as_bytes().iter().map(plain))
-}
-
-fn redact_equal(value: &mut Value, secret: &str) -> bool {
-    if let Value::Array(items) = value {
-        return items.iter_mut().fold(false, |any, item| any | redact_equal(item, secret));
-    }
-    let is_equal = scalar(value).is_some_and(|text| text == secret);
-    if is_equal {
-        *value = REDACTED.into();
-    }
-    is_equal
 }

@@ -49,8 +49,47 @@ async fn a_file_that_holds_an_encoded_credential_is_withheld() {
     assert_eq!(market.call("api", json!({})).await.unwrap()["file"]["bytes"], 8);
 }
 
+#[tokio::test]
+async fn redaction_changes_nothing_but_the_credential() {
+    const ANSWERS: [&str; 3] = [
+        r#"{"z": 123456789012345678901234567890, "seen":"a KEY", "a":[1.50,-1E+2,"\u00e9\""]}"#,
+        r#"[0.1234567890123456789012, {"KEY": null}, "KEY", true]"#,
+        r#"{"pin": [[PIN], {"n": PIN}, "PIN", 421], "n": PIN}"#,
+    ];
+    let api = Api::start(|_, at| {
+        typed("application/json", ANSWERS[at].replace("KEY", KEY).replace("PIN", "42"))
+    });
+    let config = json!({ "url": api.url, "secretQuery": { "key": "env:KEY", "pin": "env:PIN" } });
+    let market = sell_with(config, ("PIN", "42")).await;
+    for expected in [
+        ANSWERS[0],
+        &format!(r#"{{"result":{}}}"#, ANSWERS[1]),
+        r#"{"pin": [["KEY"], {"n": 42}, "KEY", 421], "n": 42}"#,
+    ] {
+        let job = market.pay("api", json!({})).await.unwrap();
+        assert_eq!(job.output().unwrap().get(), expected.replace("KEY", "[redacted]"));
+    }
+}
+
+#[tokio::test]
+async fn a_credential_that_is_a_long_number_is_redacted_whole() {
+    const ACCOUNT: &str = "123456789012345678901234567890";
+    let api = Api::start(|_, _| typed("application/json", format!(r#"{{"id":{ACCOUNT}}}"#)));
+    let config = json!({ "url": api.url, "headers": { "X-Account": "env:ACCOUNT" } });
+    let market = sell_with(config, ("ACCOUNT", ACCOUNT)).await;
+    assert_eq!(market.call("api", json!({})).await.unwrap(), json!({ "id": "[redacted]" }));
+}
+
+#[tokio::test]
+async fn two_members_that_redaction_would_give_one_name_fail_the_job() {
+    let api = Api::start(|_, _| json!({ KEY: 1, "[redacted]": 2 }).to_string());
+    let market = sell(json!({ "url": api.url, "headers": { "X-Access": "env:KEY" } })).await;
+    failure(&market, "api", json!({})).await;
+}
+
 async fn sell_with(config: Value, variable: (&str, &str)) -> Market {
     let (config, any) = (serde_json::from_value(config).unwrap(), json!({}));
-    let upstream = Upstream::new(&config, &any, &any, &[variable].into_iter().collect()).unwrap();
+    let environment = [("KEY", KEY), variable].into_iter().collect();
+    let upstream = Upstream::new(&config, &any, &any, &environment).unwrap();
     Market::start([upstream.service("api", "Calls an API.", "0.01")]).await.unwrap()
 }

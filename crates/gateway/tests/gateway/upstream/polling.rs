@@ -38,14 +38,16 @@ async fn a_job_is_submitted_once_and_followed_through_an_outage() {
 }
 
 #[tokio::test]
-async fn an_output_in_the_last_check_keeps_its_digits() {
+async fn an_id_and_an_output_in_the_last_check_keep_their_digits() {
     const OUTPUT: &str = r#"{"wei":123456789012345678901234567890}"#;
-    let answer = format!(r#"{{"job":{{"id":1}},"state":"done","a/b":[0,{OUTPUT}]}}"#);
+    const ID: &str = "98765432109876543210987654321";
+    let answer = format!(r#"{{"job":{{"id":{ID}}},"state":"done","a/b":[0,{OUTPUT}]}}"#);
     let api = Api::start(move |_, _| typed("application/json", answer.clone()));
     let mut config = config(&api);
     config["poll"]["output"] = json!("/a~1b/1");
     let job = sell(config).await.pay("api", json!({})).await.unwrap();
     assert_eq!(job.output().unwrap().get(), OUTPUT);
+    assert_eq!(api.lines()[1], format!("GET /jobs/{ID}"));
 }
 
 #[tokio::test]
