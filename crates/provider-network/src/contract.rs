@@ -173,7 +173,8 @@ fn routing(config: &Config) -> Value {
         "health": {
             "description": "After unhealthy_threshold failures in a row you get no calls for the \
                 cooldown. Then you get one, and delivering it makes you healthy. Answer bad input \
-                with 400, 413 or 422: in a row of failures, these count once for each buyer.",
+                with 400, 413 or 422: these leave your health as it is, and count against your \
+                reputation once for each buyer until you next deliver.",
             "unhealthy_threshold": routing.unhealthy_threshold,
             "unhealthy_cooldown_ms": routing.unhealthy_cooldown_ms,
         },

@@ -54,11 +54,11 @@ pub struct Health {
     pub healthy: bool,
     /// The same, in more detail.
     pub state: HealthState,
-    /// Failures since its last success.
+    /// Failures since its last success, other than refusals of a buyer's input.
     pub consecutive_failures: u64,
     /// When it last delivered.
     pub last_success_at: Option<Timestamp>,
-    /// When it last failed.
+    /// When it last failed in that way.
     pub last_failure_at: Option<Timestamp>,
     /// When the cooldown of an unhealthy provider ends.
     pub retry_at: Option<Timestamp>,
@@ -81,13 +81,13 @@ impl History {
     }
 
     pub fn failure(at_ms: i64) -> Self {
-        Self {
-            failures: 1,
-            failure_weight: 1.0,
-            consecutive_failures: 1,
-            last_failure_ms: Some(at_ms),
-            ..Self::default()
-        }
+        Self { consecutive_failures: 1, last_failure_ms: Some(at_ms), ..Self::refusal() }
+    }
+
+    /// A refused input says nothing of health, since buyers choose it and it costs them nothing.
+    /// It does cost reputation, so that a provider that refuses everything falls behind.
+    pub fn refusal() -> Self {
+        Self { failures: 1, failure_weight: 1.0, ..Self::default() }
     }
 
     pub fn calls(&self) -> u64 {

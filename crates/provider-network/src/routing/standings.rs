@@ -17,6 +17,8 @@ use super::history::{HealthState, History, Rules, Standing};
 pub(super) const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// Weights are stored in billionths.
 const WEIGHT_SCALE: f64 = 1e9;
+/// The buyers whose refused input is remembered, for each provider.
+const REFUSED_BUYERS: usize = 16;
 
 const MIGRATIONS: Migrations = Migrations {
     component: "network_standings",
@@ -50,8 +52,8 @@ struct Memory {
     unsaved: HashMap<i64, History>,
     /// Until when a half-open provider's one trial is taken.
     trials: HashMap<i64, i64>,
-    /// The latest buyers whose input a provider has refused since it last delivered.
-    refused: HashMap<i64, VecDeque<Payer>>,
+    /// The latest buyers whose input a provider has refused, each with its deliveries until then.
+    refused: HashMap<i64, VecDeque<(Payer, u64)>>,
 }
 
 struct Saved {
@@ -89,21 +91,19 @@ impl Standings {
         trials.remove(&registration);
     }
 
-    /// Counts a refused input as a failure, but once for each buyer in a run of failures. Such a
-    /// call is free, so one buyer could otherwise keep a working provider from all the others.
+    /// Counts a refused input once for each buyer until the provider next delivers. If the call was
+    /// a trial, the next call gets another.
     pub fn record_refusal(&self, registration: i64, buyer: Payer) {
-        let run = self.history(registration).consecutive_failures;
-        // The trial of a half-open provider always counts.
-        if run < self.rules.unhealthy_threshold {
-            let mut memory = self.memory.lock();
-            let refused = memory.refused.entry(registration).or_default();
-            refused.truncate(run as usize);
-            if refused.contains(&buyer) {
-                return;
-            }
-            refused.push_front(buyer);
+        let refusal = (buyer, self.history(registration).successes);
+        let mut memory = self.memory.lock();
+        let refused = memory.refused.entry(registration).or_default();
+        let is_new = !refused.contains(&refusal);
+        if is_new {
+            refused.push_front(refusal);
+            refused.truncate(REFUSED_BUYERS);
         }
-        self.record(registration, History::failure(now_ms()));
+        drop(memory);
+        self.record(registration, if is_new { History::refusal() } else { History::default() });
     }
 
     /// Whether a call may go to the provider now. Of all the calls on all replicas that find it

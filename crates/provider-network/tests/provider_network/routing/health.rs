@@ -103,24 +103,52 @@ async fn an_output_against_an_offers_schema_counts_against_its_maker_alone() {
 }
 
 #[tokio::test]
-async fn one_buyers_bad_input_excludes_no_provider_but_that_of_three_does() {
+async fn bad_input_from_any_number_of_buyers_excludes_no_provider() {
     let market = Market::new(tool(), json!({})).await;
     let Market { world, node } = &market;
     let offer = json!({ "tool_name": "echo", "title": "Echo", "price_usd": "0.01" });
     let strict = market.enrol("strict", json!({ "tool_names": ["echo"], "offers": [offer] })).await;
-    strict.endpoint.next([400, 422, 413, 400].map(Reply::Status));
-    for _ in 0..4 {
-        assert_failed(&market.call().await, "answered 4");
-    }
-    assert_eq!(market.deliverer().await, "strict");
-    assert_eq!(market.counts(&strict), (1, 1));
-
-    strict.endpoint.always(Reply::Status(400));
-    assert_failed(&market.call().await, "answered 400");
-    for state in [HealthState::Healthy, HealthState::Unhealthy] {
+    let offer = first_offer(node).await;
+    for status in [400, 422, 413] {
         let key = CreditKey::random();
         key.top_up(world, node).await;
-        CreditCall::new(&first_offer(node).await, json!({})).send(node, &key).await;
-        assert_eq!(market.standing(&strict).health.state, state);
+        for _ in 0..2 {
+            strict.endpoint.next([Reply::Status(status)]);
+            CreditCall::new(&offer, json!({})).send(node, &key).await;
+        }
+        assert_eq!(market.standing(&strict).health.state, HealthState::Healthy);
     }
+    assert_eq!((strict.calls(), market.counts(&strict)), (6, (0, 3)));
+    assert_eq!(market.deliverer().await, "strict");
+
+    // Nor does it hide an outage.
+    for status in [500, 400, 500, 400, 500] {
+        strict.endpoint.next([Reply::Status(status)]);
+        assert_failed(&market.call().await, &format!("answered {status}"));
+    }
+    assert_eq!(market.standing(&strict).health.state, HealthState::Unhealthy);
+}
+
+#[tokio::test]
+async fn bad_input_in_a_trial_starts_no_cooldown_and_leaves_the_trial_to_the_next_call() {
+    let config = json!({ "routing": { "unhealthy_threshold": 1, "unhealthy_cooldown_ms": 0 } });
+    let market = Market::new(tool(), config).await;
+    let flaky = market.echoing("flaky").await;
+    flaky.endpoint.next([500, 400, 400].map(Reply::Status));
+    assert_failed(&market.call().await, "answered 500");
+    let before = market.standing(&flaky).health;
+    for _ in 0..2 {
+        assert_failed(&market.call().await, "answered 400");
+        assert_eq!(market.standing(&flaky).health, before);
+    }
+    assert_eq!(market.deliverer().await, "flaky");
+}
+
+#[tokio::test]
+async fn a_provider_that_refuses_every_input_falls_behind_one_that_delivers() {
+    let market = Market::new(tool(), json!({})).await;
+    let (broken, _sound) = (market.echoing("broken").await, market.echoing("sound").await);
+    broken.endpoint.always(Reply::Status(400));
+    assert_failed(&market.call().await, "answered 400");
+    assert_eq!(market.deliverer().await, "sound");
 }
