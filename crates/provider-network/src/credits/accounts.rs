@@ -12,7 +12,7 @@ type Result<T> = std::result::Result<T, DatabaseError>;
 const ACCOUNT_PREFIX: &str = "credits-";
 
 /// One key of one account. Written out, it is the payer of a credit call: `credits-12.0`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Spender {
     pub account: i64,
     pub key_number: i64,

@@ -6,6 +6,7 @@ pub(crate) mod accounts;
 mod keys;
 mod purchase;
 mod routes;
+mod screen;
 
 use stellar_agent_protocol::Amount;
 

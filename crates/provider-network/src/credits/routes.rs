@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
+    body::to_bytes,
     extract::{Path, Request, State, rejection::PathRejection},
     middleware::map_response,
     response::{IntoResponse, Response},
@@ -15,7 +16,10 @@ use http::{
 };
 use serde::Deserialize;
 use serde_json::json;
-use stellar_agent_protocol::{Amount, Digest, Problem, ProblemCode, problem};
+use stellar_agent_database::DatabaseError;
+use stellar_agent_protocol::{
+    Amount, Digest, Problem, ProblemCode, manifest::DEFAULT_MAX_INPUT_BYTES, problem,
+};
 use stellar_agent_transport::Causes;
 
 use super::{
@@ -24,6 +28,7 @@ use super::{
     call_url,
     keys::{Keys, check_hash},
     purchase::{LISTING, PATH, packs},
+    screen::Screen,
 };
 use crate::{
     Network,
@@ -35,17 +40,18 @@ use crate::{
 struct Desk {
     network: Network,
     keys: Keys,
+    screen: Screen,
 }
 
 pub(crate) fn routes(network: &Network) -> Router {
-    let desk = Arc::new(Desk { network: network.clone(), keys: Keys::default() });
+    let desk = Desk { network: network.clone(), keys: Keys::default(), screen: Screen::default() };
     let router = Router::new()
         .route("/v1/credits", get(terms))
         .route("/v1/credits/balance", get(balance))
         .route("/v1/credits/rotate", post(rotate))
         .layer(map_response(forbid_caching))
         .route(&call_url("", "{listing}", "{service}"), post(call))
-        .with_state(desk);
+        .with_state(Arc::new(desk));
     match network.engine.provider(LISTING) {
         Some(packs) => router.nest(PATH, packs.router()),
         None => router,
@@ -102,25 +108,42 @@ async fn call(
     path: Result<Path<(String, String)>, PathRejection>,
     request: Request,
 ) -> Response {
-    let spender = match desk.keys.find(&desk.network.database, request.headers()).await {
-        Ok(Some(spender)) => spender,
-        Ok(None) => return challenged(refuse(&Refusal::Key.problem(Amount::ZERO))),
-        Err(error) => {
-            tracing::error!(error = %Causes(&error), "cannot look up a credit key");
-            return ([(RETRY_AFTER, "5")], refuse(&Problem::new(ProblemCode::Unavailable)))
-                .into_response();
-        }
-    };
-    let wanted = path.ok().filter(|Path((listing, _))| listing != LISTING);
-    let found = wanted.and_then(|Path((id, it))| Some((desk.network.engine.provider(&id)?, it)));
-    let Some((seller, service)) = found else {
-        let detail = "GET /v1/catalog lists what credits can buy.";
-        return refuse(&Problem::new(ProblemCode::ServiceNotFound).with_detail(detail));
-    };
-    challenged(seller.create_job(&service, &spender.to_string(), request).await)
+    let answer = desk.call(path.ok().map(|Path(path)| path), request).await;
+    challenged(answer.unwrap_or_else(|error| {
+        tracing::error!(error = %Causes(&error), "cannot read a credit account");
+        ([(RETRY_AFTER, "5")], refuse(&Problem::new(ProblemCode::Unavailable))).into_response()
+    }))
 }
 
 impl Desk {
+    async fn call(
+        &self,
+        path: Option<(String, String)>,
+        request: Request,
+    ) -> Result<Response, DatabaseError> {
+        let Self { network, keys, screen } = self;
+        let Some(spender) = keys.find(&network.database, request.headers()).await? else {
+            return Ok(refuse(&Refusal::Key.problem(Amount::ZERO)));
+        };
+        let wanted = path.filter(|(listing, _)| listing != LISTING);
+        let found = wanted.and_then(|path| Some((network.engine.provider(&path.0)?, path)));
+        let Some((seller, (listing, service))) = found else {
+            let detail = "GET /v1/catalog lists what credits can buy.";
+            return Ok(refuse(&Problem::new(ProblemCode::ServiceNotFound).with_detail(detail)));
+        };
+        let screened = screen.refusal(network, spender, (&listing, &service), request.headers());
+        if let Some(refusal) = screened.await? {
+            // An unread body would end the connection, perhaps before the buyer has the answer.
+            drop(to_bytes(request.into_body(), DEFAULT_MAX_INPUT_BYTES).await);
+            return Ok(refuse(&refusal));
+        }
+        let answer = seller.create_job(&service, &spender.to_string(), request).await;
+        if matches!(answer.status(), StatusCode::UNAUTHORIZED | StatusCode::PAYMENT_REQUIRED) {
+            screen.watch(spender);
+        }
+        Ok(answer)
+    }
+
     async fn spender(&self, headers: &HeaderMap) -> ApiResult<Spender> {
         self.keys.find(&self.network.database, headers).await?.ok_or_else(unknown_key)
     }

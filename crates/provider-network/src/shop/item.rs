@@ -120,6 +120,11 @@ impl Item {
         }
     }
 
+    /// Whose offer a listing's id names.
+    pub(super) fn registration_in(listing_id: &str) -> Option<Registration> {
+        listing_id.rsplit('.').nth(1)?.parse().ok()
+    }
+
     /// Where buyers read its manifest, on the network at `public_url`.
     pub fn manifest_url(&self, public_url: &str) -> String {
         self.base_url(public_url) + manifest::DEFAULT_PATH

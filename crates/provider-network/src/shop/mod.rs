@@ -64,6 +64,16 @@ impl Shop {
         items
     }
 
+    /// The item that a listing sells.
+    pub(crate) fn item(&self, listing_id: &str) -> Option<Arc<Item>> {
+        let shelves = self.shelves.read();
+        let shelf = match Item::registration_in(listing_id) {
+            Some(registration) => shelves.offers.get(&registration)?,
+            None => &shelves.entries,
+        };
+        shelf.iter().find(|item| item.listing_id == listing_id).cloned()
+    }
+
     /// What one provider has on sale.
     pub fn offers_of(&self, registration: Registration) -> Vec<Arc<Item>> {
         self.shelves.read().offers.get(&registration).cloned().unwrap_or_default()

@@ -1,12 +1,13 @@
 //! Buying credits, spending them, and replacing their key.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
+use stellar_agent_database::DatabaseError;
 use stellar_agent_protocol::Digest;
 use stellar_agent_provider_network::Options;
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::timeout};
 
 use crate::{
     ledger::{assert_sound, first_offer, totals},
@@ -98,6 +99,46 @@ async fn replicas_cannot_overdraw_an_account_between_them() {
     refused.iter().for_each(|answer| assert_problem(answer, 402, "insufficient_credits"));
     assert_eq!(key.balance(&nodes[1]).await.ok()["balance_atomic"], "0");
     assert_sound(&world, &nodes[0]).await;
+}
+
+#[tokio::test]
+async fn a_key_that_cannot_pay_is_refused_again_without_the_writer() {
+    let world = World::new().await;
+    let (node, _endpoint, offer, old) = funded(&world).await;
+    let (key, call) = (CreditKey::random(), || CreditCall::new(&offer, json!({})));
+    node.post("/v1/credits/rotate", Some(&old.0), key.named()).await.ok();
+    let paid = [(); 5].map(|()| call());
+    join_all(paid.iter().map(|call| call.send(&node, &key))).await;
+    let refusals = async || {
+        let (short, replaced) = (call().send(&node, &key).await, call().send(&node, &old).await);
+        let keyless = send(call().bare(&node, &key), "{}").await;
+        assert_problem(&short, 402, "insufficient_credits");
+        assert_problem(&replaced, 401, "invalid_credit_key");
+        [short.body, replaced.body, keyless.body]
+    };
+    let first = refusals().await;
+
+    let (holding, (release, released)) = (Arc::new(Semaphore::new(0)), std::sync::mpsc::channel());
+    let (held, released) = (holding.clone(), parking_lot::Mutex::new(released));
+    let hold = node.network.database.write(move |_| {
+        held.add_permits(1);
+        let _: Result<(), _> = released.lock().recv();
+        Ok::<_, DatabaseError>(())
+    });
+    let (written, again) = tokio::join!(hold, async {
+        let _release = release;
+        holding.acquire().await.unwrap().forget();
+        timeout(Duration::from_secs(30), refusals()).await
+    });
+    written.unwrap();
+    assert_eq!(again.expect("a refusal waited for the writer"), first);
+
+    // What it has paid for is still its own, and new credits count at once, from any replica.
+    for key in [&key, &old] {
+        assert_eq!(paid[4].send(&node, key).await.body["status"], "succeeded");
+    }
+    key.top_up(&world, &world.start_with(small_packs).await).await;
+    assert_eq!(call().send(&node, &key).await.body["status"], "succeeded");
 }
 
 #[tokio::test]
