@@ -5,12 +5,10 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::Url;
 
-use super::Reason;
+use super::{Reason, yaml};
 
 /// References that may lead one to the next. More than that is taken for a loop.
 const MAX_HOPS: usize = 32;
-/// YAML nodes in a document: several times what the largest public APIs need.
-const MAX_YAML_NODES: usize = 4_000_000;
 
 pub struct Document(Value);
 
@@ -22,9 +20,9 @@ impl Document {
             Some('/' | '`') => bail!("it starts with a comment or a code fence; remove that"),
             // YAML also reads JSON that was edited by hand, with a comma left over.
             Some('{') => serde_json::from_str(text)
-                .or_else(|error| yaml(text).map_err(|_| error))
+                .or_else(|error| yaml::parse(text).map_err(|_| error))
                 .context("it is not valid JSON")?,
-            Some(_) => yaml(text).context("it is not valid YAML")?,
+            Some(_) => yaml::parse(text).context("it is not valid YAML")?,
         };
         // Unquoted in YAML, `3.1` is a number.
         let version = root["openapi"].to_string();
@@ -67,16 +65,6 @@ impl Document {
         }
         Err("has references that lead in a circle".to_owned())
     }
-}
-
-fn yaml(text: &str) -> Result<Value> {
-    let options = serde_saphyr::options! {
-        // `NO` is Norway, and `y` an axis.
-        strict_booleans: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! { max_nodes: MAX_YAML_NODES, max_events: 2 * MAX_YAML_NODES },
-    };
-    Ok(serde_saphyr::from_str_with_options(text, options)?)
 }
 
 /// The first of `owner`'s `servers`, if it names one that can be called. A relative URL starts at

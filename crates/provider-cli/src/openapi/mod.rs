@@ -8,6 +8,7 @@ mod response;
 mod schema;
 mod security;
 mod text;
+mod yaml;
 
 use std::collections::HashMap;
 

@@ -93,7 +93,7 @@ async fn bad_input_names_its_cause_and_writes_nothing() {
         ("name: app", "not an OpenAPI document"),
         ("{\n\"openapi\": ", "line 2"),
         ("openapi: 3.1", "no operations"),
-        (&laughs, "not valid YAML"),
+        (&laughs, "line 8: its aliases repeat over 1000000 nodes"),
         (&hostile, "HEAD /[2J: has no result"),
     ] {
         folder.write("api", text);

@@ -150,6 +150,20 @@ async fn a_large_document_is_cut_to_what_a_manifest_holds() {
 }
 
 #[tokio::test]
+async fn an_anchor_can_be_merged_and_used_hundreds_of_times() {
+    let fields: String = (0..300).map(|n| format!("f{n}: *text, ")).collect();
+    let yaml = format!(
+        "openapi: 3.1.0
+x-text: &text {{ type: string }}
+x-body: &body {{ content: {{ application/json: {{ schema: {{ properties: {{ {fields} }} }} }} }} }}
+paths: {{ /a: {{ post: {{ requestBody: {{ <<: *body, required: true }} }} }} }}"
+    );
+    let (folder, _) = init(yaml, &[]).await;
+    let schema = &manifest(&folder).services[0].input_schema;
+    assert_eq!(schema["properties"]["f299"], json!({ "type": "string" }));
+}
+
+#[tokio::test]
 #[ignore = "reads ../shared/reference beside the checkout"]
 async fn the_reference_document_yields_eight_services() {
     let path = concat!(
