@@ -1,18 +1,23 @@
 //! `provider-kit try`: one paid call from a throwaway account.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use serde_json::Value;
 use stellar_agent_chain::local_devnet;
 use stellar_agent_gateway::ConfigFile;
-use stellar_agent_payment_client::{Job, Offer, Payment, Progress};
+use stellar_agent_payment_client::{Job, Offer, PayError, Payment, PaymentClient, Progress};
 use stellar_agent_protocol::manifest::Example;
-use stellar_agent_protocol::{Charge, Mode, Network, json};
+use stellar_agent_protocol::{Charge, JobId, Mode, Network, json};
 use stellar_agent_transport::HttpClient;
 use stellar_agent_transport::cli::UsageError;
 use stellar_agent_verifier::sample_call;
 use tempfile::TempDir;
+use tokio::sync::Notify;
 use tokio::task::block_in_place;
+use tokio::time::sleep;
 
 use super::child::stop_requested;
 use super::network::{Endpoints, NETWORK};
@@ -33,6 +38,8 @@ The money is not real, but the call to your API is.";
 
 /// About two lines of a terminal.
 const SHOWN_INPUT_CHARS: usize = 200;
+/// Between looks at a job that is running on this machine.
+const LOCAL_POLL: Duration = Duration::from_secs(1);
 
 /// Pay for one call from a throwaway account, and print its output
 #[derive(Args)]
@@ -131,6 +138,7 @@ impl Try {
 
 struct Order {
     offer: Offer,
+    is_local: bool,
     service: String,
     input: Value,
 }
@@ -161,11 +169,12 @@ impl Order {
         let input = input.or(sample).ok_or_else(|| {
             UsageError::new(format!("{service} has no example; give its input after its name"))
         })?;
-        Ok(Self { offer, service, input })
+        let is_local = Mode::for_url(manifest_url) == Mode::Development;
+        Ok(Self { offer, is_local, service, input })
     }
 
     async fn pay(self, network: &Endpoints) -> Result<Paid> {
-        let Self { offer, service, input } = self;
+        let Self { offer, is_local, service, input } = self;
         log(format!("Calling {service} with {}", one_line(&input.to_string(), SHOWN_INPUT_CHARS)));
         let manifest = offer.manifest();
         let charged_after = manifest.service(&service).filter(|it| it.charge == Charge::OnSuccess);
@@ -174,18 +183,43 @@ impl Order {
             .wait_for_pace(work.unwrap_or(0), manifest.payment_option().max_timeout_seconds)
             .await?;
         let folder = TempDir::new().context("cannot make a temporary folder")?;
-        let client = network.client(folder.path()).await?.on_progress(|_, step| tell(*step));
+        let working = Arc::new(Notify::new());
+        let news = working.clone();
+        let client = network.client(folder.path()).await?.on_progress(move |_, step| match step {
+            Progress::Working { .. } => news.notify_one(),
+            step => tell(*step),
+        });
         let client = client.with_http_client(HttpClient::trusted());
 
         let quote = client.quote_offer(&offer, &service, input.clone()).await?;
         let key = network.throwaway(&client, quote.terms().price).await?;
         log(format!("Paying {} of test money from {}", usdc(quote.terms().price), key.account()));
         let client = client.with_signer(key);
-        let mut job = client.pay(quote.approve()).await?;
+        let id = quote.job_id();
+        let mut job = tokio::select! {
+            job = client.pay(quote.approve()) => job?,
+            job = ask_often(&client, id, &working), if is_local => job?,
+        };
         if job.output().is_some() && !job.payment.is_final() {
             job = client.confirm(job.id).await?;
         }
         Ok(Paid { has_files: !client.files_of(&job).is_empty(), job, input })
+    }
+}
+
+/// Asks after a job sooner than its `Retry-After`, which follows the declared duration. `working`
+/// is notified each time that the job is found unfinished.
+async fn ask_often(client: &PaymentClient, id: JobId, working: &Notify) -> Result<Job, PayError> {
+    let next_look = async || {
+        working.notified().await;
+        sleep(LOCAL_POLL).await;
+    };
+    next_look().await;
+    loop {
+        tokio::select! {
+            ended = client.recover(id) => return ended,
+            () = next_look() => {}
+        }
     }
 }
 

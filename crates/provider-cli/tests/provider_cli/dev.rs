@@ -1,10 +1,12 @@
 use std::future::pending;
 use std::net::TcpListener;
+use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 use stellar_agent_protocol::{Address, Network};
 use stellar_agent_provider_kit::{Listing, Provider, Service, Settings};
 use stellar_agent_transport::{HttpClient, Server};
+use tokio::time::timeout;
 
 use crate::world::shop::{Shop, get};
 use crate::world::{ClosedPort, Folder, Kit, Running, World, usdc};
@@ -81,6 +83,20 @@ async fn try_starts_what_is_not_running_even_after_dev_was_killed() {
 
     let tried = folder.kit(&["try"]).exits(0).await;
     assert!(!tried.complains("Paid 0.01 USDC").stderr.contains("running here"));
+    assert_eq!((tried.json(), shop.calls()), (json!({ "text": "HELLO" }), 1));
+}
+
+#[tokio::test]
+async fn try_does_not_wait_out_the_declared_duration() {
+    let (folder, shop) = project().await;
+    let mut config = shop.config();
+    config["services"][0]["charge"] = json!("upfront");
+    config["services"][0]["expectedDurationSeconds"] = json!(600);
+    folder.write(CONFIG, config.to_string());
+    let mut tried = folder.kit(&["try"]).spawn();
+    tried.logs("Paying").await;
+    // The gateway asks for a wait of a minute.
+    let tried = timeout(Duration::from_secs(50), tried.exits(0)).await.expect("it waited");
     assert_eq!((tried.json(), shop.calls()), (json!({ "text": "HELLO" }), 1));
 }
 
