@@ -33,9 +33,6 @@ struct Arguments {
     /// Purchases under way at once
     #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=500))]
     buyers: u16,
-    /// Let a facilitator submit payments that it is asked to verify. Sellers cannot withstand this
-    #[arg(long)]
-    spend_at_verify: bool,
     /// Where the product's binaries are [default: beside this one]
     #[arg(long, value_name = "DIR")]
     bin_dir: Option<PathBuf>,
@@ -90,7 +87,6 @@ async fn campaign(arguments: &Arguments, seed: u64) -> Result<bool> {
         kills: arguments.kills,
         time_limit: Duration::from_mins(arguments.minutes.into()),
         buyers: arguments.buyers.into(),
-        spend_at_verify: arguments.spend_at_verify,
         bin_dir,
         folder: folder.clone(),
         postgres: arguments.postgres.clone(),

@@ -27,8 +27,6 @@ pub struct Options {
     pub time_limit: Duration,
     /// Purchases under way at once.
     pub buyers: usize,
-    /// Whether a facilitator may submit a payment that it was only asked to verify.
-    pub spend_at_verify: bool,
     /// Where the product's binaries are.
     pub bin_dir: PathBuf,
     /// An empty folder for stores, logs and the evidence.

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use fastrand::Rng;
-use hyper::Method;
+use hyper::{Method, StatusCode};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::Link;
 use super::message::{Answer, Request};
+use crate::schedule::LONGEST_DELAY;
 
 const NETWORK: &str = "stellar:testnet";
 
@@ -19,7 +20,7 @@ const NETWORK: &str = "stellar:testnet";
 pub struct Memory(Mutex<Option<Value>>);
 
 pub async fn answer(
-    link: &Link,
+    link: &Arc<Link>,
     memory: &Memory,
     request: &Request,
     lies: bool,
@@ -27,7 +28,10 @@ pub async fn answer(
 ) -> Result<Answer> {
     let (name, lie) = match request.path.as_str() {
         "/verify" if lies => about_verifying(link, request, dice).await?,
-        "/settle" if lies => about_settling(link, memory, request, dice).await?,
+        "/settle" if lies => {
+            let (name, lie) = about_settling(link, memory, request, dice).await?;
+            (name, Answer::of(&lie))
+        }
         _ => {
             let answer = link.forward(request, dice).await?;
             let mut said = answer.json();
@@ -38,25 +42,35 @@ pub async fn answer(
         }
     };
     link.run.count(&format!("facilitator lies: {name}"));
-    Ok(Answer::of(&lie))
+    Ok(lie)
 }
 
 async fn about_verifying(
-    link: &Link,
+    link: &Arc<Link>,
     request: &Request,
     dice: &mut Rng,
-) -> Result<(&'static str, Value)> {
-    let valid = json!({ "isValid": true });
-    let invalid = json!({ "isValid": false, "invalidReason": "insufficient_funds" });
-    let kinds = if link.run.options.spend_at_verify { 4 } else { 2 };
-    Ok(match dice.u8(..kinds) {
-        0 => ("valid, without looking", valid),
-        1 => ("invalid, without looking", invalid),
-        _ => {
-            let settle = Request { path: "/settle".to_owned(), ..request.clone() };
-            link.forward(&settle, dice).await?;
-            ("settled when asked to verify", valid)
+) -> Result<(&'static str, Answer)> {
+    let valid = Answer::of(&json!({ "isValid": true }));
+    let invalid = Answer::of(&json!({ "isValid": false, "invalidReason": "insufficient_funds" }));
+    let error = Answer { status: StatusCode::INTERNAL_SERVER_ERROR, ..Answer::of(&json!({})) };
+    let settle = Request { path: "/settle".to_owned(), ..request.clone() };
+    let choice = dice.u8(..6);
+    if choice < 3 {
+        link.forward(&settle, dice).await?;
+    }
+    Ok(match choice {
+        0 => ("valid, having settled", valid),
+        1 => ("invalid, having settled", invalid),
+        2 => ("an error, having settled", error),
+        3 => {
+            let (keeper, mut own_dice) = (link.clone(), dice.fork());
+            let settling = async move { keeper.forward(&settle, &mut own_dice).await };
+            drop(link.later(LONGEST_DELAY.mul_f64(dice.f64()), settling));
+            let answer = dice.choice([valid, invalid, error]).context("no answer")?;
+            ("asked to verify, and settled a moment later", answer)
         }
+        4 => ("valid, without looking", valid),
+        _ => ("invalid, without looking", invalid),
     })
 }
 
