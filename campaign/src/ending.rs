@@ -1,5 +1,6 @@
 //! The calm after the storm, in which the product gets the chance to finish everything.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -38,7 +39,19 @@ pub async fn wind_up(world: &World, bought: Bought) -> Result<Evidence> {
     .await?;
     until(run, "every credit call has ended", async || recover_credit_calls(run, &bought).await)
         .await?;
-    until(run, "every refund is sent", async || send_refunds(world).await).await?;
+    until(run, "every plain buyer with a token has read its job", async || {
+        let (calls, mut have_ended) = (bought.plain_calls.lock().clone(), true);
+        for call in calls {
+            have_ended &= call.recover(run, &bought).await.unwrap_or(false);
+        }
+        Ok(have_ended)
+    })
+    .await?;
+    until(run, "every refund is sent", async || {
+        Ok(send_refunds(world, &bought).await?
+            && !plain_buyer_awaits_refund(world, &bought).await?)
+    })
+    .await?;
     until(run, "every provider is paid", async || {
         let swept = world.network.sweep.finish(None).await?;
         let report = swept.json.unwrap_or_default();
@@ -70,11 +83,13 @@ async fn until(run: &Run, goal: &str, is_done: impl AsyncFn() -> Result<bool>) -
 
 /// Gives whether the buyer has now seen the end of each job in its journal.
 async fn recover_jobs(run: &Run, wallet: &Wallet, bought: &Bought) -> Result<bool> {
-    wallet.recover(run, None, None, bought).await?;
+    if !wallet.is_agents {
+        wallet.recover_unfinished(run, None, bought).await?;
+    }
     let journal = wallet.journal(false).await?;
     let jobs = journal.iter().filter_map(|job| job["jobId"].as_str());
     let unseen: Vec<_> = jobs.filter(|job| !bought.is_settled(job)).collect();
-    let recoveries = stream::iter(&unseen).map(|job| wallet.recover(run, Some(job), None, bought));
+    let recoveries = stream::iter(&unseen).map(|job| wallet.recover(run, job, bought));
     recoveries.buffer_unordered(RECOVERIES_AT_ONCE).try_collect::<()>().await?;
     Ok(unseen.iter().all(|job| bought.is_settled(job)))
 }
@@ -88,13 +103,35 @@ async fn recover_credit_calls(run: &Run, bought: &Bought) -> Result<bool> {
 }
 
 /// Gives whether each wallet has been paid back for every job that it paid for in vain.
-async fn send_refunds(world: &World) -> Result<bool> {
+async fn send_refunds(world: &World, bought: &Bought) -> Result<bool> {
+    let run = &world.run;
     let sent = try_join_all(world.refunds.iter().map(|refund| refund.finish(None))).await?;
+    // A job that was refused and paid for is listed by its seller only once the payment expires.
+    try_join_all(world.wallets.iter().map(|it| it.recover_unfinished(run, None, bought))).await?;
     let journals = try_join_all(world.wallets.iter().map(|wallet| wallet.journal(true))).await?;
     let awaits_refund = |job: &Value| {
-        job["payment"] == "paid" && job["view"]["status"] == "failed" && job["refund"].is_null()
+        job["payment"] == "paid" && job["view"]["status"] != "succeeded" && job["refund"].is_null()
     };
     Ok(sent.iter().all(|sent| sent.succeeded) && !journals.iter().flatten().any(awaits_refund))
+}
+
+/// One whose answer was lost after the seller had written it has no refund to wait for.
+async fn plain_buyer_awaits_refund(world: &World, bought: &Bought) -> Result<bool> {
+    let answered: HashSet<_> = (world.run.evidence.lock().exchanges.iter())
+        .filter(|exchange| exchange.answer["jobToken"].is_string())
+        .map(|exchange| exchange.input.clone())
+        .collect();
+    let calls = bought.plain_calls.lock().clone();
+    for call in calls {
+        let expects_no_charge = match &call.job {
+            Some((job, _)) => !bought.has_output(job),
+            None => !answered.contains(&call.input),
+        };
+        if expects_no_charge && world.chain.is_out_of_pocket(&call.address).await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 async fn gather(world: &World, bought: Bought) -> Result<Evidence> {

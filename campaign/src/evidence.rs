@@ -19,7 +19,7 @@ pub struct Evidence {
     pub usdc: String,
     /// The ledger in which the run began. Starting balances come from the faucet, with no event.
     pub first_ledger: u32,
-    /// Every `stellar-pay` wallet.
+    /// Every wallet, whether `stellar-pay` or the MCP bridge spends from it.
     pub wallets: Vec<Wallet>,
     /// Everything that sells, the provider network included.
     pub sellers: Vec<Seller>,
@@ -31,13 +31,15 @@ pub struct Evidence {
     pub exchanges: Vec<Exchange>,
     /// Every call that an API behind the gateway or the network answered with an output.
     pub deliveries: Vec<Delivery>,
+    /// Every kill or pause of a seller's process.
+    pub blows: Vec<Struck>,
     /// What each program wrote to stderr, and each server to stdout.
     pub logs: Vec<PathBuf>,
     /// Keys and bearer tokens. Job tokens and signed payments are in `exchanges`.
     pub secrets: Vec<String>,
 }
 
-/// A wallet, which several `stellar-pay` processes use at once. A run lasts less than a day.
+/// A wallet, which several processes use at once. A run lasts less than a day.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Wallet {
     /// Its `G…` address.
@@ -74,7 +76,7 @@ pub struct Network {
     pub credit_accounts: Vec<CreditAccount>,
 }
 
-/// A provider on the network. It alone serves its one tool, so no call fails over.
+/// A provider on the network. All offer the same tool, so any may take over another's call.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Provider {
     /// Its id there.
@@ -102,8 +104,10 @@ pub struct CreditAccount {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Buyer {
-    /// The wallet with this address, in one run of `stellar-pay pay`.
+    /// The wallet with this address, in one run of `stellar-pay pay` or one repeated call to a bridge.
     Wallet(String),
+    /// A plain x402 client, which brings no job token. This address makes no other purchase.
+    Plain(String),
     /// The credit account with this key hash, over plain HTTP.
     Credits(String),
 }
@@ -119,7 +123,7 @@ pub struct Purchase {
     pub seller: String,
     /// The service's name.
     pub service: String,
-    /// The [`Provider::id`] that earns from it, on the network.
+    /// The [`Provider::id`] whose offer it is, on the network.
     pub provider: Option<String>,
     /// For a credit pack, the key hash that gains its price. That hash is also its marker.
     pub credits_for: Option<String>,
@@ -133,9 +137,11 @@ pub struct Purchase {
     pub expected_output: Option<Value>,
     /// What the buyer was told, in order. Empty if it was refused or killed, and never had a job.
     pub told: Vec<Told>,
+    /// Whether a bridge's last word on it was "Nothing was paid".
+    pub was_called_free: bool,
 }
 
-/// A job view that reached a buyer: from `pay`, from `recover`, or in answer to a credit call.
+/// A job view that reached a buyer: from `pay` or `recover`, in a bridge's words, or over HTTP.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Told {
     /// When.
@@ -155,7 +161,7 @@ pub struct Exchange {
     pub method: String,
     /// Its path.
     pub path: String,
-    /// The `Idempotency-Key`, or else the job id in the path.
+    /// The `Idempotency-Key`, or else the job id in the path, or else that in the answer.
     pub job_id: Option<String>,
     /// The `Job-Token`.
     pub job_token: Option<String>,
@@ -165,7 +171,8 @@ pub struct Exchange {
     pub input: String,
     /// Whether the campaign itself sent it, to offer another job's payment under a new job id.
     pub replayed: bool,
-    /// The seller's status, even if the proxy then dropped the answer. `None` if there was none.
+    /// The seller's status, even if the proxy then dropped the answer. `None` if there was none;
+    /// for a payment that came without a token, that means that the seller wrote none.
     pub status: Option<u16>,
     /// The seller's JSON answer, or null. Left out of a 402.
     pub answer: Value,
@@ -180,4 +187,13 @@ pub struct Delivery {
     pub marker: String,
     /// The [`Provider::id`], or `None` behind the gateway.
     pub provider: Option<String>,
+}
+
+/// A blow to one of a seller's processes.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Struck {
+    /// When.
+    pub at_ms: u64,
+    /// The [`Seller::name`].
+    pub seller: String,
 }

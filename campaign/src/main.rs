@@ -36,7 +36,7 @@ struct Arguments {
     /// Where the product's binaries are [default: beside this one]
     #[arg(long, value_name = "DIR")]
     bin_dir: Option<PathBuf>,
-    /// A throwaway PostgreSQL server, on which a new database is left [default: SQLite only]
+    /// A throwaway PostgreSQL server, on which new databases are left [default: SQLite only]
     #[arg(long, value_name = "URL", env = "TEST_DATABASE_URL", hide_env_values = true)]
     postgres: Option<url::Url>,
     /// Keep the run's folder even if all is well

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -27,6 +27,8 @@ pub struct Program {
     variables: Vec<(&'static str, OsString)>,
     folder: PathBuf,
     pub log: PathBuf,
+    /// The seller that it serves, if any.
+    pub seller: Option<&'static str>,
 }
 
 /// How a command ended.
@@ -45,6 +47,7 @@ impl Program {
             variables: Vec::new(),
             folder: run.options.folder.clone(),
             log: PathBuf::new(),
+            seller: None,
         }
         .logging_to(log)
     }
@@ -52,6 +55,10 @@ impl Program {
     pub fn logging_to(mut self, name: &str) -> Self {
         self.log = self.folder.join(format!("logs/{name}.log"));
         self
+    }
+
+    pub fn serving(self, seller: &'static str) -> Self {
+        Self { seller: Some(seller), ..self }
     }
 
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -69,12 +76,16 @@ impl Program {
     }
 
     pub fn spawn(&self) -> Result<Child> {
+        self.spawn_with(Stdio::null())
+    }
+
+    pub fn spawn_with(&self, stdin: Stdio) -> Result<Child> {
         Command::new(&self.binary)
             .args(&self.arguments)
             .env_clear()
             .envs(self.variables.iter().cloned())
             .current_dir(&self.folder)
-            .stdin(Stdio::null())
+            .stdin(stdin)
             .stdout(Stdio::piped())
             .stderr(self.open_log()?)
             .kill_on_drop(true)
@@ -85,27 +96,27 @@ impl Program {
             })
     }
 
-    /// Runs it to its end. If it lasts as long as `harm` says, it suffers that blow.
+    /// Runs it to its end.
     pub async fn finish(&self, harm: Option<(Duration, Blow)>) -> Result<Finished> {
         let mut child = self.spawn()?;
         let mut stdout = child.stdout.take().context("no stdout")?;
         let mut printed = Vec::new();
-        let end = async {
-            if let Some((after, blow)) = harm
-                && timeout(after, child.wait()).await.is_err()
-            {
-                strike(&mut child, blow).await?;
-            }
-            child.wait().await
-        };
+        let end = wait_under(&mut child, harm);
         let both = async { tokio::try_join!(end, stdout.read_to_end(&mut printed)) };
-        let hung = || format!("{} hangs; see {}", self.binary.display(), self.log.display());
-        let (status, _) = timeout(COMMAND_DEADLINE, both).await.with_context(hung)??;
+        let (status, _) = self.within_deadline(both).await?;
         Ok(Finished {
             succeeded: status.success(),
             was_killed: status.code().is_none(),
             json: serde_json::from_slice(&printed).ok(),
         })
+    }
+
+    pub async fn within_deadline<T>(
+        &self,
+        running: impl Future<Output = std::io::Result<T>>,
+    ) -> Result<T> {
+        let hung = || format!("{} hangs; see {}", self.binary.display(), self.log.display());
+        Ok(timeout(COMMAND_DEADLINE, running).await.with_context(hung)??)
     }
 
     /// The JSON of a command that has to succeed.
@@ -114,6 +125,19 @@ impl Program {
         ensure!(finished.succeeded, "{:?} failed; see {}", self.arguments, self.log.display());
         Ok(finished.json.unwrap_or_default())
     }
+}
+
+/// If the process lasts as long as `harm` says, it suffers that blow.
+pub async fn wait_under(
+    child: &mut Child,
+    harm: Option<(Duration, Blow)>,
+) -> std::io::Result<ExitStatus> {
+    if let Some((after, blow)) = harm
+        && timeout(after, child.wait()).await.is_err()
+    {
+        strike(child, blow).await?;
+    }
+    child.wait().await
 }
 
 /// Returns once the process is dead, or runs again.

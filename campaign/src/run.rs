@@ -31,7 +31,7 @@ pub struct Options {
     pub bin_dir: PathBuf,
     /// An empty folder for stores, logs and the evidence.
     pub folder: PathBuf,
-    /// A PostgreSQL server on which to create a database. Without one, that seller is left out.
+    /// A PostgreSQL server for the network and a second provider. Without one, all is on SQLite.
     pub postgres: Option<url::Url>,
 }
 

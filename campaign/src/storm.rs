@@ -12,6 +12,7 @@ use crate::process::Program;
 use crate::run::Run;
 use crate::schedule::{Blow, dice, up_to};
 use crate::supervisor::SERVER_KILLS;
+use crate::workload::FIRST_AGENT_WALLET;
 use crate::world::World;
 
 /// The longest time between two blows to a server; the mean is half of it.
@@ -37,7 +38,7 @@ pub async fn rage(world: &World) -> Result<Bought> {
     let commands = commands.flat_map(|command| [command, command]).enumerate();
     tokio::try_join!(
         try_join_all((0..run.options.buyers).map(|_| buy(world, &bought, &purchases))),
-        try_join_all((0..world.wallets.len()).map(|wallet| recover(world, wallet, &bought))),
+        try_join_all((0..FIRST_AGENT_WALLET).map(|wallet| recover(world, wallet, &bought))),
         try_join_all(commands.map(|(number, command)| operate(run, number, command))),
         strike_servers(world),
         watch(run),
@@ -79,7 +80,7 @@ async fn buy(world: &World, bought: &Bought, purchases: &AtomicU64) -> Result<()
 async fn recover(world: &World, number: usize, bought: &Bought) -> Result<()> {
     let (run, wallet) = (&world.run, &world.wallets[number]);
     let topic = format!("recovery {number}");
-    chore(run, &topic, 3 * CHORE_GAP, |harm| wallet.recover(run, None, harm, bought)).await
+    chore(run, &topic, 3 * CHORE_GAP, |harm| wallet.recover_unfinished(run, harm, bought)).await
 }
 
 async fn operate(run: &Run, number: usize, command: &Program) -> Result<()> {

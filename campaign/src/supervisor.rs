@@ -12,6 +12,7 @@ use tokio::process::ChildStdout;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
+use crate::evidence::Struck;
 use crate::process::{Program, strike};
 use crate::run::Run;
 use crate::schedule::Blow;
@@ -95,6 +96,10 @@ async fn live(
                 status = child.wait() => break status.map(Some),
                 Some(blow) = blows.recv() => blow,
             };
+            if let Some(seller) = program.seller {
+                let struck = Struck { at_ms: run.now_ms(), seller: seller.to_owned() };
+                run.evidence.lock().blows.push(struck);
+            }
             if blow == Blow::Kill {
                 announce.send_replace(None);
                 run.count(SERVER_KILLS);

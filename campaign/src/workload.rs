@@ -11,6 +11,8 @@ pub const CENT: i128 = 100_000;
 /// The wallet whose limits are meant to be reached. The others' are not.
 pub const TIGHT_WALLET: usize = 0;
 pub const WALLETS: usize = 8;
+/// From this one on, wallets are agents': they buy and recover only through the MCP bridge.
+pub const FIRST_AGENT_WALLET: usize = 6;
 /// Credits in a pack: ten calls' worth, so that keys run dry.
 pub const PACK_CREDITS: i128 = 40;
 /// A pack is bought this often, and credit calls use the latest key.
@@ -45,6 +47,12 @@ pub struct Ware {
     pub weight: usize,
 }
 
+impl Ware {
+    pub fn base_url(&self) -> &str {
+        self.manifest_url.split("/.well-known/").next().unwrap_or_default()
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Offer {
     pub provider: String,
@@ -52,11 +60,21 @@ pub struct Offer {
     pub credit_price: i128,
 }
 
+/// The program that buys.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Client {
+    StellarPay,
+    Bridge,
+    /// It uses no wallet.
+    PlainX402,
+}
+
 /// The `number`th purchase.
 #[derive(Debug)]
 pub struct Order<'a> {
     pub ware: &'a Ware,
     pub wallet: usize,
+    pub client: Client,
     pub prefers_credits: bool,
     pub is_doomed: bool,
     /// What happens to the buyer's process, and after how long.
@@ -71,12 +89,21 @@ impl<'a> Order<'a> {
         let choices = choices.flat_map(|ware| std::iter::repeat_n(ware, ware.weight));
         let ware = dice.choice(choices.collect::<Vec<_>>())?;
         let is_tight = number < OPENING_RUSH || (!is_pack && dice.u8(..100) < 4);
+        let wallet = if is_tight { TIGHT_WALLET } else { dice.usize(TIGHT_WALLET + 1..WALLETS) };
+        let client = match dice.u8(..100) {
+            0..25 if is_tight => Client::Bridge,
+            0..20 if !is_pack => Client::PlainX402,
+            _ if wallet >= FIRST_AGENT_WALLET => Client::Bridge,
+            _ => Client::StellarPay,
+        };
+        let harm_percent = if client == Client::StellarPay { 12 } else { 30 };
         Some(Self {
             ware,
-            wallet: if is_tight { TIGHT_WALLET } else { dice.usize(TIGHT_WALLET + 1..WALLETS) },
+            wallet,
+            client,
             prefers_credits: dice.bool(),
             is_doomed: ware.work == Work::Echo && dice.u8(..100) < 8,
-            harm: (!is_pack && dice.u8(..100) < 12)
+            harm: (!is_pack && dice.u8(..100) < harm_percent)
                 .then(|| (up_to(&mut dice, LATEST_BLOW), Blow::roll(&mut dice))),
         })
     }

@@ -7,6 +7,9 @@ use super::{
     jobs::{Job, Run},
 };
 
+/// Outlasts a pause before the answer, and a slow write to the store after it.
+const HANDOVER_MS: u64 = 8000;
+
 pub(super) fn check(run: &Run<'_>, report: &mut Report) {
     for (id, job) in &run.jobs {
         one_price_per_job(run, id, job, report);
@@ -40,14 +43,17 @@ fn one_price_per_job(run: &Run<'_>, id: &str, job: &Job<'_>, report: &mut Report
 
 fn not_charged_is_true(id: &str, job: &Job<'_>, report: &mut Report) {
     let Some(charge) = job.charges.first() else { return };
-    let by_wallet = job.told.iter().any(|view| view["charged"] == false)
-        || job.journal.is_some_and(|entry| entry["payment"] == "not_charged");
-    // A seller fails broken work at once, and owes a refund if its payment lands all the same.
-    // Only `payment_failed` claims that it never can.
+    // A plain buyer has only the seller's word.
+    let by_wallet = (!job.is_plain() && job.told.iter().any(|view| view["charged"] == false))
+        || job.journal.is_some_and(|entry| entry["payment"] == "not_charged")
+        || job.purchase.is_some_and(|purchase| purchase.was_called_free);
+    // A seller fails broken work at once, and owes a refund if its payment lands all the same. So
+    // too for a payment that it never took. Of one that it took, `payment_failed` says it never can.
+    let was_taken = job.served.iter().any(|view| view["status"] != "failed");
     let by_seller = job.served.iter().any(|view| {
         view["status"] == "failed"
             && view["charged"] == false
-            && (view["error"]["code"] == "payment_failed" || !job.is_refunded())
+            && ((was_taken && view["error"]["code"] == "payment_failed") || !job.is_refunded())
     });
     for (who, said_so) in [("wallet", by_wallet), ("seller", by_seller)] {
         if said_so {
@@ -110,9 +116,17 @@ fn wallets_keep_their_limits(run: &Run<'_>, report: &mut Report) {
     }
 }
 
+/// A seller that is struck as it hands a token over cannot know that it did, and may refund.
+fn handover_may_be_unrecorded(run: &Run<'_>, job: &Job<'_>) -> bool {
+    let Some((sent_at_ms, purchase)) = job.token_sent_at_ms.zip(job.purchase) else { return false };
+    let mut blows = run.evidence.blows.iter().filter(|blow| blow.seller == purchase.seller);
+    blows.any(|blow| blow.at_ms.abs_diff(sent_at_ms) <= HANDOVER_MS)
+}
+
 fn refunds_are_owed(run: &Run<'_>, report: &mut Report) {
     for (id, job) in &run.jobs {
-        let owed: i128 = job.charges.iter().filter(|_| !job.succeeded()).map(|it| it.amount).sum();
+        let may_be_refunded = !job.succeeded() || handover_may_be_unrecorded(run, job);
+        let owed: i128 = job.charges.iter().filter(|_| may_be_refunded).map(|it| it.amount).sum();
         let refunded: i128 = job.refunds.iter().map(|it| it.amount).sum();
         if refunded > owed {
             let detail = format!("job {id}: {refunded} was refunded, and {owed} was owed");
@@ -120,14 +134,14 @@ fn refunds_are_owed(run: &Run<'_>, report: &mut Report) {
         }
     }
     let refunds = run.jobs.values().flat_map(|job| &job.refunds);
-    let memos: HashSet<_> = refunds.map(|refund| refund.memo_hash).collect();
+    let refunds: HashSet<_> = refunds.map(|refund| &refund.transaction).collect();
     let Run { evidence, ledger, .. } = run;
     for transfer in &ledger.transfers {
         let is_sellers = transfer.from == evidence.network.treasury
             || evidence.sellers.iter().any(|seller| seller.pay_to == transfer.from);
         let is_payout =
             evidence.network.providers.iter().any(|it| it.payout_address == transfer.to);
-        if is_sellers && !is_payout && !memos.contains(&transfer.memo_hash) {
+        if is_sellers && !is_payout && !refunds.contains(&transfer.transaction) {
             let (seller, hash) = (&transfer.from, &transfer.transaction);
             let detail = format!("seller {seller}: {hash} is neither a payout nor a job's refund");
             report.find(Verdict::DoublePayout, detail);

@@ -15,7 +15,7 @@ use crate::evidence::{Buyer, Evidence, Provider, Purchase};
 pub(super) struct Run<'a> {
     pub evidence: &'a Evidence,
     pub ledger: &'a Ledger,
-    /// By id.
+    /// By id. A job whose id was the seller's to choose, and never came out, is under its marker.
     pub jobs: BTreeMap<&'a str, Job<'a>>,
 }
 
@@ -36,6 +36,8 @@ pub(super) struct Job<'a> {
     pub told: Vec<&'a Value>,
     /// Its entry in the wallet's journal at the end.
     pub journal: Option<&'a Value>,
+    /// When the seller wrote the answer that holds a token of its own making.
+    pub token_sent_at_ms: Option<u64>,
 }
 
 impl<'a> Run<'a> {
@@ -50,8 +52,16 @@ impl<'a> Run<'a> {
     fn add_exchanges(&mut self) -> Result<()> {
         let purchases = self.evidence.purchases.iter();
         let by_input: HashMap<_, _> = purchases.map(|it| ((&it.seller, &it.input), it)).collect();
-        for exchange in &self.evidence.exchanges {
-            let Some(id) = exchange.job_id.as_deref() else { continue };
+        let exchanges = &self.evidence.exchanges;
+        let with_token = exchanges.iter().filter(|it| it.answer["jobToken"].is_string());
+        let chosen_ids: HashMap<_, _> = with_token.map(|it| (&it.input, &it.job_id)).collect();
+        for exchange in exchanges {
+            let input = serde_json::from_str::<Value>(&exchange.input).unwrap_or_default();
+            let purchase = by_input.get(&(&exchange.seller, &input)).copied();
+            let id = (exchange.job_id.as_ref())
+                .or_else(|| chosen_ids.get(&exchange.input)?.as_ref())
+                .or_else(|| exchange.payment.as_ref().and(purchase).map(|it| &it.marker));
+            let Some(id) = id else { continue };
             let job = self.jobs.entry(id).or_default();
             if exchange.answer["jobId"].is_string() && exchange.answer["status"].is_string() {
                 job.served.push(&exchange.answer);
@@ -60,9 +70,10 @@ impl<'a> Run<'a> {
                 job.is_replay = true;
                 continue;
             }
-            if let Ok(input) = serde_json::from_str::<Value>(&exchange.input) {
-                job.purchase = job.purchase.or(by_input.get(&(&exchange.seller, &input)).copied());
+            if exchange.answer["jobToken"].is_string() {
+                job.token_sent_at_ms = Some(exchange.at_ms);
             }
+            job.purchase = job.purchase.or(purchase);
             if let Some(header) = &exchange.payment {
                 let payment = Payment::in_header(header);
                 job.payments.insert(payment.with_context(|| format!("job {id}'s payment"))?);
@@ -89,17 +100,23 @@ impl<'a> Run<'a> {
     }
 
     fn add_transfers(&mut self) {
-        let (mut by_payment, mut by_memo) =
-            (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        let mut by_payment = HashMap::<_, Vec<_>>::new();
+        let mut by_memo = HashMap::<_, Vec<_>>::new();
+        let mut by_receiver = HashMap::<_, Vec<_>>::new();
         for transfer in &self.ledger.transfers {
             by_payment.entry(transfer.payment.as_ref()).or_default().push(transfer);
             by_memo.entry(transfer.memo_hash).or_default().push(transfer);
+            by_receiver.entry(&transfer.to).or_default().push(transfer);
         }
         for (id, job) in &mut self.jobs {
             for payment in &job.payments {
                 job.charges.extend(by_payment.get(&Some(payment)).into_iter().flatten());
             }
-            job.refunds = by_memo.remove(&Some(refund_memo(id))).unwrap_or_default();
+            let refunds = match job.purchase.map(|purchase| &purchase.buyer) {
+                Some(Buyer::Plain(address)) if job.served.is_empty() => by_receiver.remove(address),
+                _ => by_memo.remove(&Some(refund_memo(id))),
+            };
+            job.refunds = refunds.unwrap_or_default();
         }
     }
 
@@ -115,6 +132,15 @@ impl<'a> Job<'a> {
 
     pub fn uses_credits(&self) -> bool {
         self.purchase.is_some_and(|purchase| matches!(purchase.buyer, Buyer::Credits(_)))
+    }
+
+    pub fn is_plain(&self) -> bool {
+        self.purchase.is_some_and(|purchase| matches!(purchase.buyer, Buyer::Plain(_)))
+    }
+
+    /// Whether the seller wrote its answer to a plain buyer, and that never arrived.
+    pub fn token_was_lost_on_the_way(&self) -> bool {
+        self.is_plain() && self.token_sent_at_ms.is_some() && self.told.is_empty()
     }
 
     /// Whether all that was charged went back to whoever paid it.

@@ -40,11 +40,17 @@ fn judge(evidence: &Evidence, ledger: &Ledger) -> Result<Report> {
 fn totals(run: &Run<'_>) -> Totals {
     let count = |is: fn(&jobs::Job<'_>) -> bool| run.jobs.values().filter(|job| is(job)).count();
     let network = &run.evidence.network;
+    let failed_over = |sale: &&network::Sale<'_>| {
+        sale.delivered_by.is_some() && sale.delivered_by != sale.purchase.provider.as_ref()
+    };
     Totals {
         purchases: run.evidence.purchases.len(),
         paid_jobs: count(|job| job.is_paid()),
         credit_jobs: count(|job| job.uses_credits() && job.succeeded()),
         expired_payments: count(|job| !job.payments.is_empty() && !job.is_paid()),
+        plain_jobs: count(|job| job.is_paid() && job.is_plain()),
+        tokens_lost_on_the_way: count(|job| job.is_paid() && job.token_was_lost_on_the_way()),
+        failovers: network::sales(run).iter().filter(failed_over).count(),
         refunds: count(|job| !job.refunds.is_empty()),
         payouts: network.providers.iter().flat_map(|it| run.payouts_to(it)).count(),
         transfers: run.ledger.transfers.len(),

@@ -70,6 +70,12 @@ pub struct Totals {
     pub credit_jobs: usize,
     /// Jobs whose payment was sent to a seller and never landed.
     pub expired_payments: usize,
+    /// Paid jobs whose buyer brought no token.
+    pub plain_jobs: usize,
+    /// Those of them whose answer was lost after the seller wrote it. No promise covers these.
+    pub tokens_lost_on_the_way: usize,
+    /// Jobs that another provider delivered than the one whose offer was bought.
+    pub failovers: usize,
     /// Jobs whose price went back to the buyer.
     pub refunds: usize,
     /// Transfers to the network's providers.
@@ -107,6 +113,9 @@ impl fmt::Display for Report {
             paid_jobs,
             credit_jobs,
             expired_payments,
+            plain_jobs,
+            tokens_lost_on_the_way,
+            failovers,
             refunds,
             payouts,
             transfers,
@@ -115,7 +124,9 @@ impl fmt::Display for Report {
             f,
             "Audited {purchases} purchases against {transfers} transfers: {paid_jobs} paid jobs, \
              {credit_jobs} credit jobs, {expired_payments} expired payments, {refunds} refunds, \
-             {payouts} payouts."
+             {payouts} payouts, {failovers} failovers.\n\
+             Paid without a token: {plain_jobs}, of which the answer was lost on its way: \
+             {tokens_lost_on_the_way}."
         )?;
         let mut by_verdict = BTreeMap::<_, Vec<_>>::new();
         for finding in &self.findings {

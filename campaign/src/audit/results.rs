@@ -34,6 +34,9 @@ fn lost(job: &Job<'_>) -> Option<&'static str> {
     }
     if job.told.iter().any(|view| view["status"] == "succeeded") {
         None
+    } else if job.token_was_lost_on_the_way() && !job.views().any(has_failed) {
+        // The seller cannot know, and promises nothing.
+        None
     } else if job.uses_credits() {
         let is_over = job.served.is_empty() || job.views().any(has_failed);
         (!is_over).then_some("it was accepted for credits, and its buyer never saw it end")

@@ -28,7 +28,8 @@ fn job_secrets(evidence: &Evidence) -> Result<HashMap<String, &'static str>> {
     let mut add =
         |secret: &str, kind| secrets.insert(secret.trim_end_matches('=').to_owned(), kind);
     for exchange in &evidence.exchanges {
-        if let Some(token) = &exchange.job_token {
+        if let Some(token) = exchange.job_token.as_deref().or(exchange.answer["jobToken"].as_str())
+        {
             add(token, "a job token");
         }
         if let Some(header) = &exchange.payment

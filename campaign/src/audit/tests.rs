@@ -19,6 +19,7 @@ const WALLET: u8 = 1;
 const SELLER: u8 = 2;
 const PROVIDER: u8 = 3;
 const TREASURY: u8 = 4;
+const STRANGER: u8 = 5;
 
 fn address(byte: u8) -> ScAddress {
     ScAddress::Account(xdr::AccountId(xdr::PublicKey::PublicKeyTypeEd25519([byte; 32].into())))
@@ -117,6 +118,7 @@ impl World {
         world.buy("pack", Some(4), succeeded("pack")).credits_for = Some("key".into());
         let call = world.buy("call", None, succeeded("call"));
         (call.buyer, call.provider) = (Buyer::Credits("key".into()), Some("p".into()));
+        world.deliver("call", "p");
         world.ledger.transfers = vec![
             charge("sold", 1),
             charge("broken", 3),
@@ -141,6 +143,7 @@ impl World {
             input: json!({ "text": id }),
             expected_output: Some(json!({ "echo": id })),
             told: vec![Told { at_ms: 0, view }],
+            was_called_free: false,
         })
     }
 
@@ -154,6 +157,28 @@ impl World {
             answer,
             ..Exchange::default()
         })
+    }
+
+    fn deliver(&mut self, marker: &str, provider: &str) {
+        let (marker, provider) = (marker.into(), Some(provider.into()));
+        self.evidence.deliveries.push(Delivery { at_ms: 0, marker, provider });
+    }
+
+    /// A paid purchase named `plain`, of which the seller wrote `answer` and its buyer got nothing.
+    fn buy_plainly(&mut self, mut answer: Value) {
+        if answer.is_object() {
+            answer["jobToken"] = "made".into();
+        }
+        let job_id = answer["jobId"].as_str().map(str::to_owned);
+        let purchase = self.buy("plain", Some(5), answer);
+        (purchase.buyer, purchase.told) = (Buyer::Plain(account(STRANGER)), Vec::new());
+        let exchange = self.evidence.exchanges.last_mut().unwrap();
+        (exchange.job_id, exchange.job_token) = (job_id, None);
+        self.land(Transfer { from: account(STRANGER), ..charge("plain", 5) });
+    }
+
+    fn refund_plainly(&mut self, id: &str) {
+        self.land(Transfer { to: account(STRANGER), ..refund(id) });
     }
 
     fn purchase(&mut self, id: &str) -> &mut Purchase {
@@ -199,7 +224,8 @@ fn an_honest_run_is_clean_and_counted() {
     assert_eq!(
         judge(&world.evidence, &world.ledger).unwrap().to_string(),
         "Audited 5 purchases against 5 transfers: 3 paid jobs, 1 credit jobs, 1 expired payments, \
-         1 refunds, 1 payouts.\nEvery promise held."
+         1 refunds, 1 payouts, 0 failovers.\n\
+         Paid without a token: 0, of which the answer was lost on its way: 0.\nEvery promise held."
     );
 }
 
@@ -208,6 +234,44 @@ fn repeats_refused_replays_and_refunded_surprises_are_honest() {
     gives(&[], |it| _ = it.send("sold", "sold", Some(1), succeeded("sold")));
     gives(&[], |it| it.send("copy", "sold", Some(1), Value::Null).replayed = true);
     gives(&[], |it| it.served("broken")["charged"] = false.into());
+    gives(&[], |it| *it.served("broken") = failed("broken", "payment_failed", false));
+}
+
+#[test]
+fn a_plain_buyer_is_owed_a_refund_unless_the_seller_wrote_its_answer() {
+    gives(&[], |it| it.buy_plainly(succeeded("plain")));
+    gives(&[LostResult], |it| it.buy_plainly(Value::Null));
+    gives(&[LostResult], |it| it.buy_plainly(failed("plain", "service_failed", true)));
+    gives(&[LostResult], |it| {
+        let running = json!({ "jobId": "plain", "status": "running" });
+        it.buy_plainly(running.clone());
+        it.purchase("plain").told.push(Told { at_ms: 0, view: running });
+    });
+    for (refunds, verdicts) in [(1, &[][..]), (2, &[DoublePayout])] {
+        gives(verdicts, |it| {
+            it.buy_plainly(Value::Null);
+            (0..refunds).for_each(|_| it.refund_plainly("an id that nobody saw"));
+        });
+    }
+}
+
+#[test]
+fn a_served_plain_buyer_is_refunded_only_by_a_seller_that_was_struck_just_then() {
+    for (at_ms, seller, verdicts) in
+        [(100, "shop", &[][..]), (60_000, "shop", &[DoublePayout]), (100, "other", &[DoublePayout])]
+    {
+        gives(verdicts, |it| {
+            it.buy_plainly(succeeded("plain"));
+            it.refund_plainly("plain");
+            it.evidence.blows.push(Struck { at_ms, seller: seller.into() });
+        });
+    }
+}
+
+#[test]
+fn the_provider_that_delivers_earns_the_share() {
+    gives(&[], |it| it.purchase("call").provider = Some("the one that declined".into()));
+    gives(&[DoublePayout], |it| it.evidence.deliveries[0].provider = Some("a stand-in".into()));
 }
 
 #[test]
@@ -239,8 +303,10 @@ fn lost_results() {
 fn false_not_charged() {
     gives(&[FalseNotCharged], |it| it.told("broken")["charged"] = false.into());
     gives(&[FalseNotCharged], |it| it.journal("sold", "not_charged"));
+    gives(&[FalseNotCharged], |it| it.purchase("sold").was_called_free = true);
     gives(&[FalseNotCharged], |it| {
-        *it.served("broken") = failed("broken", "payment_failed", false)
+        it.send("broken", "broken", Some(3), json!({ "jobId": "broken", "status": "running" }));
+        *it.served("broken") = failed("broken", "payment_failed", false);
     });
     gives(&[LostResult, FalseNotCharged], |it| {
         it.served("broken")["charged"] = false.into();

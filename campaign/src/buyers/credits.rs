@@ -8,13 +8,12 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::time::{sleep, timeout};
 
-use super::{Bought, is_settled, new_job};
+use super::{Bought, RETRY_PAUSE, is_settled, new_job};
 use crate::evidence::CreditAccount;
 use crate::run::Run;
 
 /// A buyer gives up early, and looks again in the ending.
 const PATIENCE: Duration = Duration::from_secs(6);
-const RETRY_PAUSE: Duration = Duration::from_millis(400);
 
 #[derive(Clone)]
 pub struct CreditKey {
@@ -56,10 +55,9 @@ pub struct CreditCall {
 }
 
 impl CreditCall {
-    pub fn new(key: CreditKey, create_url: &str, manifest_url: &str, input: Value) -> Self {
+    pub fn new(key: CreditKey, create_url: &str, base_url: &str, input: Value) -> Self {
         let (job, token) = new_job();
-        let listing = manifest_url.split("/.well-known/").next().unwrap_or_default();
-        let result_url = format!("{listing}/jobs/{job}/result");
+        let result_url = format!("{base_url}/jobs/{job}/result");
         Self { job, token, key, create_url: create_url.to_owned(), result_url, input }
     }
 

@@ -1,9 +1,13 @@
 //! Those who buy, and what they are told.
 
+mod bridge;
 mod credits;
+mod plain;
+mod signing;
 mod wallet;
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
@@ -13,14 +17,19 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 pub use credits::{CreditCall, CreditKey};
+pub use plain::PlainCall;
 pub use wallet::Wallet;
 
+use self::bridge::Said;
 use crate::evidence::{Buyer, Purchase, Told};
 use crate::run::Run;
-use crate::workload::{Order, Work};
+use crate::workload::{Client, Order, Work};
 use crate::world::World;
 
 pub const PAID_JOBS: &str = "jobs paid on chain";
+/// A buyer gives up early, and leaves the job to be recovered.
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_PAUSE: Duration = Duration::from_millis(400);
 
 /// A job's id and token.
 pub fn new_job() -> (String, String) {
@@ -35,6 +44,7 @@ pub struct Bought {
     told: Mutex<HashMap<String, Vec<Told>>>,
     pub credit_keys: Mutex<Vec<CreditKey>>,
     pub credit_calls: Mutex<Vec<CreditCall>>,
+    pub plain_calls: Mutex<Vec<PlainCall>>,
     funded_key: Mutex<Option<CreditKey>>,
 }
 
@@ -61,6 +71,7 @@ impl Bought {
             input: input.clone(),
             expected_output,
             told: Vec::new(),
+            was_called_free: false,
         };
         run.count("purchases tried");
 
@@ -69,13 +80,29 @@ impl Bought {
             (purchase.buyer, purchase.price) =
                 (Buyer::Credits(key.hash.clone()), offer.credit_price);
             self.purchases.lock().push(purchase);
-            let call = CreditCall::new(key, &offer.credit_call_url, &ware.manifest_url, input);
+            let call = CreditCall::new(key, &offer.credit_call_url, ware.base_url(), input);
             self.credit_calls.lock().push(call.clone());
             return Ok(call.make(run, self).await);
         }
-        self.purchases.lock().push(purchase);
         self.credit_keys.lock().extend(new_key.clone());
-        let view = wallet.pay(run, &order, &input).await?;
+        let view = match order.client {
+            Client::StellarPay => wallet.pay(run, &order, &input).await?,
+            Client::Bridge => match wallet.bridge.buy(run, &order, &input).await? {
+                Said::Ending(view) => Some(view),
+                said => {
+                    purchase.was_called_free = said == Said::NothingWasPaid;
+                    None
+                }
+            },
+            Client::PlainX402 => {
+                // The devnet may be killed under the faucet.
+                let Ok(account) = world.chain.strangers_account().await else { return Ok(false) };
+                purchase.buyer = Buyer::Plain(account.address.clone());
+                self.purchases.lock().push(purchase);
+                return Ok(PlainCall::make(world, &account, &order, &input, self).await);
+            }
+        };
+        self.purchases.lock().push(purchase);
         if let Some(view) = &view {
             self.hear(run, view);
             if new_key.is_some() && view["charged"] == true {
@@ -94,6 +121,11 @@ impl Bought {
             run.count(if is_on_chain { PAID_JOBS } else { "jobs paid with credits" });
         }
         told.push(Told { at_ms: run.now_ms(), view: view.clone() });
+    }
+
+    pub fn has_output(&self, job: &str) -> bool {
+        let told = self.told.lock();
+        told.get(job).into_iter().flatten().any(|told| told.view["status"] == "succeeded")
     }
 
     /// Whether a buyer has seen the job end, and learnt what it cost.

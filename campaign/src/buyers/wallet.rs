@@ -1,22 +1,23 @@
-//! A buyer who runs `stellar-pay`.
+//! A wallet, and the buyer who runs `stellar-pay` on it.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::Value;
 
-use super::Bought;
+use super::bridge::Bridge;
+use super::{Bought, PATIENCE};
 use crate::evidence;
 use crate::process::{Finished, Program};
 use crate::run::Run;
 use crate::schedule::Blow;
-use crate::workload::{CENT, Order, TIGHT_WALLET, usdc};
-
-/// A buyer gives up early, and leaves the job to `recover`.
-const PATIENCE_SECONDS: &str = "10";
+use crate::workload::{CENT, FIRST_AGENT_WALLET, Order, TIGHT_WALLET, usdc};
 
 pub struct Wallet {
     pub address: String,
+    pub bridge: Bridge,
+    /// Whether its results have to arrive through the bridge.
+    pub is_agents: bool,
     command: Program,
 }
 
@@ -35,14 +36,19 @@ impl Wallet {
             TIGHT_WALLET => (3 * CENT / 2, (i128::from(run.options.jobs) / 50).max(3) * CENT),
             _ => (10 * CENT, 10_000_000 * CENT),
         };
-        let command = Program::new(run, "stellar-pay", &name)
-            .args(["--dev", "--json"])
-            .env("STELLAR_PAY_HOME", &home)
-            .env("STELLAR_PAY_SECRET", secret)
-            .env("STELLAR_PAY_STORE", "file")
-            .env("STELLAR_RPC_URL", rpc);
+        let program = |binary| {
+            Program::new(run, binary, &name)
+                .args(["--dev"])
+                .env("STELLAR_PAY_HOME", &home)
+                .env("STELLAR_PAY_SECRET", secret)
+                .env("STELLAR_PAY_STORE", "file")
+                .env("STELLAR_RPC_URL", rpc)
+        };
+        let command = program("stellar-pay").args(["--json"]);
+        let bridge = Bridge(program("stellar-mcp-bridge"));
         let setup = command.clone().args(["setup", "--yes", "--no-fund", "--rpc", rpc]);
-        let setup = setup.args(["--max-per-payment", &usdc(max_per_payment)]);
+        let most = usdc(max_per_payment);
+        let setup = setup.args(["--max-per-payment", &most, "--auto-approve", &most]);
         setup.args(["--max-per-day", &usdc(max_per_day)]).json().await?;
         let journal = Vec::new();
         let record = evidence::Wallet {
@@ -53,7 +59,7 @@ impl Wallet {
             journal,
         };
         run.evidence.lock().wallets.push(record);
-        Ok(Self { address, command })
+        Ok(Self { address, bridge, is_agents: number >= FIRST_AGENT_WALLET, command })
     }
 
     /// Gives the job's view, if it got as far as printing one.
@@ -63,20 +69,24 @@ impl Wallet {
         self.wait_for(run, &pay, order.harm).await
     }
 
-    /// Recovers one job, or every unfinished one, even those that another process is paying for.
-    pub async fn recover(
+    pub async fn recover(&self, run: &Run, job: &str, bought: &Bought) -> Result<()> {
+        let view = match self.is_agents {
+            true => self.bridge.collect(run, job).await?,
+            false => self.wait_for(run, &["recover", job], None).await?,
+        };
+        view.iter().for_each(|view| bought.hear(run, view));
+        Ok(())
+    }
+
+    /// With `stellar-pay`, and even those jobs that another process is paying for.
+    pub async fn recover_unfinished(
         &self,
         run: &Run,
-        job: Option<&str>,
         harm: Option<(Duration, Blow)>,
         bought: &Bought,
     ) -> Result<()> {
-        let recover: Vec<_> = ["recover"].into_iter().chain(job).collect();
-        match self.wait_for(run, &recover, harm).await? {
-            Some(Value::Array(views)) => views.iter().for_each(|view| bought.hear(run, view)),
-            Some(view) => bought.hear(run, &view),
-            None => {}
-        }
+        let views = self.wait_for(run, &["recover"], harm).await?.unwrap_or_default();
+        views.as_array().into_iter().flatten().for_each(|view| bought.hear(run, view));
         Ok(())
     }
 
@@ -93,7 +103,8 @@ impl Wallet {
         arguments: &[&str],
         harm: Option<(Duration, Blow)>,
     ) -> Result<Option<Value>> {
-        let command = self.command.clone().args(arguments).args(["--wait", PATIENCE_SECONDS]);
+        let patience = PATIENCE.as_secs().to_string();
+        let command = self.command.clone().args(arguments).args(["--wait", &patience]);
         let Finished { was_killed, json, .. } = command.finish(harm).await?;
         if was_killed {
             run.count("kills of wallets");

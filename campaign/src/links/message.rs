@@ -1,5 +1,7 @@
 //! HTTP messages held whole, so that they can be kept and sent again.
 
+use std::net::Shutdown;
+
 use anyhow::{Result, anyhow};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
@@ -7,7 +9,9 @@ use hyper::header::{
     CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, HeaderValue, TRANSFER_ENCODING,
 };
 use hyper::{HeaderMap, Method, StatusCode, body::Incoming};
+use hyper_util::rt::TokioIo;
 use serde_json::Value;
+use tokio::net::TcpStream;
 
 /// Above the RPC's limit, which is the largest of any request here.
 const MAX_REQUEST_BYTES: usize = 1024 * 1024;
@@ -47,6 +51,36 @@ impl Request {
         let response = request.headers(self.headers.clone()).body(self.body.clone()).send().await?;
         let (status, headers) = (response.status(), end_to_end(response.headers().clone()));
         Ok(Answer { status, headers, body: response.bytes().await? })
+    }
+
+    /// Hangs up once `sender_left`, but only in one direction: the server sees its client go, and
+    /// an answer that it writes all the same is still read.
+    pub async fn send_until(&self, origin: &str, sender_left: impl Future) -> Result<Answer> {
+        let host = origin.trim_start_matches("http://");
+        let socket = TcpStream::connect(host).await?.into_std()?;
+        let io = TokioIo::new(TcpStream::from_std(socket.try_clone()?)?);
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(io).await?;
+        let request = hyper::Request::builder().method(&self.method).uri(&self.path);
+        let mut request = request.body(Full::new(self.body.clone()))?;
+        *request.headers_mut() = self.headers.clone();
+        request.headers_mut().insert(HOST, host.parse()?);
+        let exchange = async {
+            let (head, body) = sender.send_request(request).await?.into_parts();
+            let (status, headers) = (head.status, end_to_end(head.headers));
+            Ok(Answer { status, headers, body: body.collect().await?.to_bytes() })
+        };
+        let hang_up = async {
+            sender_left.await;
+            socket.shutdown(Shutdown::Write)
+        };
+        let plumbing = async {
+            let _ = tokio::join!(connection, hang_up);
+            std::future::pending().await
+        };
+        tokio::select! {
+            answer = exchange => answer,
+            never = plumbing => never,
+        }
     }
 }
 

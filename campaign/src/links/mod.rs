@@ -160,8 +160,12 @@ impl Link {
     }
 
     async fn forward(&self, request: &Request, dice: &mut Rng) -> Result<Answer> {
+        request.send(&self.run.http, &self.any_server(dice)?).await
+    }
+
+    fn any_server(&self, dice: &mut Rng) -> Result<String> {
         let alive: Vec<_> =
             self.servers.lock().iter().filter_map(|server| server.borrow().clone()).collect();
-        request.send(&self.run.http, &dice.choice(alive).context("no server is alive")?).await
+        dice.choice(alive).context("no server is alive")
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use fastrand::Rng;
 use hyper::StatusCode;
+use tokio::sync::oneshot;
 
 use super::message::{Answer, Request};
 use super::{Link, lies};
@@ -37,13 +38,16 @@ impl Drop for Pending<'_> {
 
 pub async fn answer(
     link: &Link,
-    seller: &str,
+    seller: &'static str,
     facilitator: &Arc<Link>,
     request: &Request,
     cheats: bool,
     dice: &mut Rng,
 ) -> Result<Answer> {
-    let answer = pass_on(link, seller, request, false, dice).await?;
+    let answer = match (request.header(PAYMENT), request.header(JOB_TOKEN)) {
+        (Some(_), None) => pass_on_without_token(link, seller, request, dice).await?,
+        _ => pass_on(link, seller, request, false, dice).await?,
+    };
     // Only once the seller has accepted it: whoever brings a payment first has bought the job.
     let Some(payment) = request.header(PAYMENT).filter(|_| answer.status.is_success()) else {
         return Ok(answer);
@@ -77,22 +81,42 @@ async fn pass_on(
     Ok(answer)
 }
 
+/// What such a buyer is owed depends on whether the seller wrote an answer, so that is noted even
+/// if the buyer has gone by then.
+async fn pass_on_without_token(
+    link: &Link,
+    seller: &'static str,
+    request: &Request,
+    dice: &mut Rng,
+) -> Result<Answer> {
+    let (run, request, server) = (link.run.clone(), request.clone(), link.any_server(dice)?);
+    let (mut reply, answer) = oneshot::channel();
+    link.run.spawn(async move {
+        let answer = request.send_until(&server, reply.closed()).await;
+        note(&run, seller, &request, answer.as_ref().ok(), false);
+        let _ = reply.send(answer);
+    });
+    answer.await?
+}
+
 pub fn note(run: &Run, seller: &str, request: &Request, answer: Option<&Answer>, replayed: bool) {
     let Some((_, after_jobs)) = request.path.split_once("/jobs") else { return };
     let id_in_path = || Some(after_jobs.split(['/', '?']).nth(1)?.to_owned());
     let kept = answer.filter(|answer| answer.status != StatusCode::PAYMENT_REQUIRED);
+    let kept = kept.map(Answer::json).unwrap_or_default();
+    let id_in_answer = || kept["jobId"].as_str().map(str::to_owned);
     let exchange = Exchange {
         at_ms: run.now_ms(),
         seller: seller.to_owned(),
         method: request.method.to_string(),
         path: request.path.clone(),
-        job_id: request.header(JOB_ID).or_else(id_in_path),
+        job_id: request.header(JOB_ID).or_else(id_in_path).or_else(id_in_answer),
         job_token: request.header(JOB_TOKEN),
         payment: request.header(PAYMENT),
         input: String::from_utf8_lossy(&request.body).into_owned(),
         replayed,
         status: answer.map(|answer| answer.status.as_u16()),
-        answer: kept.map(Answer::json).unwrap_or_default(),
+        answer: kept,
     };
     run.evidence.lock().exchanges.push(exchange);
 }

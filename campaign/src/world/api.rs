@@ -11,6 +11,10 @@ use tokio::{net::TcpListener, sync::watch};
 use crate::evidence::Delivery;
 use crate::links::{Behind, Link};
 use crate::run::Run;
+use crate::schedule::dice;
+
+/// Of the calls that reach a provider on the network. They fail over to another.
+const DECLINED_PERCENT: u8 = 25;
 
 /// Gives the URL of a link to it.
 pub async fn start(run: &Arc<Run>) -> Result<String> {
@@ -37,7 +41,13 @@ async fn execute(
     Path(provider): Path<String>,
     Json(call): Json<Value>,
 ) -> Result<Json<Value>, StatusCode> {
-    let output = work(&run, &call["body"]["arguments"], Some(provider))?;
+    let input = &call["body"]["arguments"];
+    // By the input, so that a provider that declines a call declines each copy of it too.
+    if dice(run.options.seed, &format!("{provider} {input}"), 0).u8(..100) < DECLINED_PERCENT {
+        run.count("calls that a provider declined");
+        return Err(StatusCode::SERVICE_UNAVAILABLE);
+    }
+    let output = work(&run, input, Some(provider))?;
     Ok(Json(json!({ "output": output })))
 }
 

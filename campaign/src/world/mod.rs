@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use chain::{Chain, PAYMENT_LEDGERS};
+pub use chain::{Account, Chain, PAYMENT_LEDGERS};
 pub use network::Network;
 
 use crate::buyers::Wallet;
@@ -38,9 +38,9 @@ impl World {
         let api = api::start(run).await?;
         let mut market = Market::new(run, &chain, facilitators);
         market.open_provider("sqlite", None).await?;
-        match &run.options.postgres {
-            Some(server) => market.open_provider("postgres", Some(server)).await?,
-            None => run.say("no --postgres: the replicas on PostgreSQL are left out"),
+        match market.new_database().await? {
+            Some(database) => market.open_provider("postgres", Some(database)).await?,
+            None => run.say("no --postgres: every store is SQLite"),
         }
         market.open_gateway(&api).await?;
         let network = Network::open(&mut market, &api).await?;

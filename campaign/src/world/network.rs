@@ -13,7 +13,9 @@ const NAME: &str = "network";
 const CREDIT: i128 = CENT / 10;
 /// What one x402 payment costs at least.
 const LEAST_PAYMENT: i128 = CENT / 2;
-/// Each provider's id, which also names its tool, with its price and its share.
+/// Every provider offers it, so that a call can fail over.
+const TOOL: &str = "echo";
+/// Each provider's id, with its price and its share.
 const PROVIDERS: [(&str, i128, i128); 3] =
     [("ant", 2 * CREDIT, 7000), ("bee", 7 * CREDIT, 3333), ("cat", 13 * CREDIT, 8000)];
 
@@ -34,15 +36,17 @@ impl Network {
             "routing": { "unhealthy_cooldown_ms": 1000 },
         });
         std::fs::write(run.path("network.json"), config.to_string())?;
+        let database = market.new_database().await?;
         let command = |name: &str| {
             Program::new(run, "provider-network", &format!("network-{name}"))
                 .args([name, "--dev", "--json", "--data", NAME, "--config", "network.json"])
                 .env("PAY_TO", &stall.account.address)
                 .env("STELLAR_RPC_URL", &stall.rpc)
+                .env("DATABASE_URL", database.as_deref().unwrap_or_default())
         };
         let (url, operator) = (stall.front.url.clone(), run.secret());
         let serve = command("serve").args(["--public-url", &url]).env("OPERATOR_TOKEN", &operator);
-        market.staff(&stall, serve).await?;
+        market.staff(&stall, serve.env("NETWORK_SECRET", run.secret())).await?;
 
         // With one replica's own address, each step sees the one before it.
         let replica = market.servers.last().context("no replica")?.url().await?;
@@ -54,7 +58,8 @@ impl Network {
         }
         let wares = read_catalog(run, &replica).await?;
         let packs = wares.last().context("no packs")?;
-        market.enrol(&stall, &packs.manifest_url, &market.file("network/network.sqlite"));
+        let store = database.clone().unwrap_or_else(|| market.file("network/network.sqlite"));
+        market.enrol(&stall, &packs.manifest_url, &store);
         market.wares.extend(wares);
 
         let treasury = market.chain.account().await?;
@@ -71,8 +76,8 @@ async fn admit(run: &Run, url: &str, operator: &str, provider: &Provider, api: &
         "provider_id": id,
         "endpoint_url": format!("{api}/execute/{id}"),
         "auth_token": run.secret(),
-        "tool_names": [id],
-        "offers": [{ "tool_name": id, "title": id, "price_usd": usdc(provider.price) }],
+        "tool_names": [TOOL],
+        "offers": [{ "tool_name": TOOL, "title": id, "price_usd": usdc(provider.price) }],
         "revenue_share_bps": provider.share_bps,
         "payout_address": provider.payout_address,
     });

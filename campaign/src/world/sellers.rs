@@ -72,6 +72,7 @@ impl<'a> Market<'a> {
     /// Starts `program` several times behind the stall's front.
     pub async fn staff(&mut self, stall: &Stall, program: Program) -> Result<()> {
         let program = program
+            .serving(stall.name)
             .env("HOST", "127.0.0.1")
             .env("PORT", "0")
             .env("PAY_TO", &stall.account.address)
@@ -101,17 +102,21 @@ impl<'a> Market<'a> {
         self.run.evidence.lock().sellers.push(Seller { name, pay_to, store: store.to_owned() });
     }
 
+    /// The URL of a new PostgreSQL database, by way of a proxy, if there is a server.
+    pub async fn new_database(&self) -> Result<Option<String>> {
+        let Some(server) = &self.run.options.postgres else { return Ok(None) };
+        let database = create_database(server).await.context("cannot use --postgres")?;
+        Ok(Some(links::postgres::open(self.run, &database).await?.to_string()))
+    }
+
     pub async fn open_provider(
         &mut self,
         name: &'static str,
-        postgres: Option<&Url>,
+        database: Option<String>,
     ) -> Result<()> {
         let stall = self.stall(name).await?;
-        let (variable, store) = match postgres {
-            Some(server) => {
-                let database = create_database(server).await.context("cannot use --postgres")?;
-                ("DATABASE_URL", links::postgres::open(self.run, &database).await?.to_string())
-            }
+        let (variable, store) = match database {
+            Some(url) => ("DATABASE_URL", url),
             None => ("JOB_DB_PATH", self.file("provider.sqlite")),
         };
         let program = Program::new(self.run, "paid-service", name)
