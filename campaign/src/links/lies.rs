@@ -14,6 +14,8 @@ use super::message::{Answer, Request};
 use crate::schedule::LONGEST_DELAY;
 
 const NETWORK: &str = "stellar:testnet";
+/// A payment is verified once, so the weather alone would leave a short run with few such lies.
+const VERIFY_PERCENT: u8 = 8;
 
 /// The latest transaction that really settled a payment.
 #[derive(Default)]
@@ -26,8 +28,9 @@ pub async fn answer(
     lies: bool,
     dice: &mut Rng,
 ) -> Result<Answer> {
+    let misverifies = lies || (link.run.storm_age().is_some() && dice.u8(..100) < VERIFY_PERCENT);
     let (name, lie) = match request.path.as_str() {
-        "/verify" if lies => about_verifying(link, request, dice).await?,
+        "/verify" if misverifies => about_verifying(link, request, dice).await?,
         "/settle" if lies => {
             let (name, lie) = about_settling(link, memory, request, dice).await?;
             (name, Answer::of(&lie))
