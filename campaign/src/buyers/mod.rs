@@ -105,7 +105,7 @@ impl Bought {
         self.purchases.lock().push(purchase);
         if let Some(view) = &view {
             self.hear(run, view);
-            if new_key.is_some() && view["charged"] == true {
+            if new_key.is_some() && view["status"] == "succeeded" {
                 *self.funded_key.lock() = new_key;
             }
         }
