@@ -89,9 +89,16 @@ impl<'a> Following<'a> {
             self.reach_ending(first).await?;
         }
         // A provider that said no may have the job after all, from an earlier copy of the request.
-        let Job { ending, payment, .. } = &self.entry.job;
-        if matches!(ending, Some(Ending::Refused { .. })) && *payment != Payment::NotCharged {
+        if self.is_refused() && self.entry.job.payment != Payment::NotCharged {
             self.reach_ending(Ask::GetResult).await?;
+        }
+        // Or its facilitator spent the payment while checking it, which it can now see for itself.
+        if self.is_refused() {
+            self.look_at_chain().await?;
+            if !matches!(self.entry.job.payment, Payment::Paid(_)) {
+                return Ok(self.entry.job);
+            }
+            self.reach_ending(Ask::CreateJob).await?;
         }
 
         let job = &self.entry.job;
@@ -162,6 +169,10 @@ impl<'a> Following<'a> {
             }
             sleep(resume_at.saturating_duration_since(Instant::now())).await;
         }
+    }
+
+    fn is_refused(&self) -> bool {
+        matches!(self.entry.job.ending, Some(Ending::Refused { .. }))
     }
 
     fn may_offer_payment(&self) -> bool {

@@ -10,7 +10,7 @@ use stellar_agent_chain::{Authorization, PaymentQuery};
 use stellar_agent_protocol::{Digest, FailureCode, JobId, Timestamp, TokenHash};
 
 use crate::{
-    state::{Failure, Holder, Record, Stage, Tender},
+    state::{Failure, Record, Stage, Tender},
     terms::Terms,
 };
 
@@ -23,21 +23,14 @@ pub(crate) struct Presentation {
     pub id: JobId,
     pub token: TokenHash,
     pub binding: Digest,
-    /// We made the id and token, so a repeat of the request has others.
-    pub is_keyless: bool,
 }
 
 impl Presentation {
-    /// A facilitator never sees the input, so it cannot buy a job of its own with the payment.
+    /// A facilitator never sees the input, so it cannot turn the payment to work of its own.
     pub fn is_for_the_same_work_as(&self, other: &Self) -> bool {
         self.binding == other.binding
             && self.terms.listing == other.terms.listing
             && self.authorization.transfer == other.authorization.transfer
-    }
-
-    /// Whether `repeat` may have the job although the payment is on the chain for all to copy.
-    pub fn is_repeated_by(&self, repeat: &Self) -> bool {
-        self.is_keyless || self.token == repeat.token
     }
 
     pub fn query(&self) -> PaymentQuery {
@@ -53,7 +46,6 @@ impl Presentation {
             "The payment was not accepted. If it was carried out anyway, a refund is owed.";
         Record {
             stage: Stage::Watched,
-            holder: if self.is_keyless { Holder::Nobody } else { Holder::Buyer },
             failure: Some(Failure::new(FailureCode::PaymentFailed, detail)),
             ..Record::new(self.id, self.token, self.binding, self.terms.clone(), tender, now)
         }

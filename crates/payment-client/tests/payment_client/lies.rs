@@ -59,7 +59,7 @@ async fn a_second_402_gets_no_second_signature_and_no_second_offer() {
 #[tokio::test]
 async fn a_402_after_settling_is_shown_as_paid_and_the_result_can_still_be_collected() {
     let world = World::start().await;
-    world.on_job([Fault::Replace(402), Fault::Answer(404)]);
+    world.on_job([Fault::Replace(402), Fault::Answer(404), Fault::Answer(402)]);
     let job = world.buy("upfront", "mine").await;
     assert!(matches!(job.ending, Some(Ending::Refused { .. })));
     world.assert_paid(&job);
@@ -70,7 +70,11 @@ async fn a_402_after_settling_is_shown_as_paid_and_the_result_can_still_be_colle
 
     world.on_job([Fault::Replace(402)]);
     assert_eq!(output(&world.buy("upfront", "at once").await)["text"], "at once");
-    world.assert_totals(2, 2);
+
+    // A provider that has no such job is sent the spent payment once more.
+    world.on_job([Fault::Replace(402), Fault::Answer(404)]);
+    assert_eq!(output(&world.buy("upfront", "again").await)["text"], "again");
+    world.assert_totals(3, 3);
 }
 
 #[tokio::test]

@@ -118,19 +118,16 @@ impl Core {
         let (transaction, authorization) = decode(header, &terms)?;
         let ledger = self.clock.latest();
         let start_by = start_by(&terms, &authorization, &ledger);
-        let since_ledger =
-            match self.vet(&order, &transaction, authorization, start_by, ledger).await {
-                Ok(since_ledger) => since_ledger,
-                // A spent payment fails to verify too, and its buyer needs to hear which it is (P9).
-                Err(refusal) => {
-                    let conflict =
-                        Box::pin(self.store.conflict(order.id, Some(authorization))).await?;
-                    return Err(conflict.map_or(refusal, Refusal::from));
-                }
-            };
+        let tender = match self.vet(&order, &transaction, authorization, start_by, ledger).await {
+            Ok(tender) => tender,
+            // A spent payment fails to verify too, and its buyer needs to hear which it is (P9).
+            Err(refusal) => {
+                let conflict = Box::pin(self.store.conflict(order.id, Some(authorization))).await?;
+                return Err(conflict.map_or(refusal, Refusal::from));
+            }
+        };
 
         let payer = authorization.transfer.from;
-        let tender = Tender::X402 { authorization, since_ledger };
         let mut claim = self.claim_for(order, tender, Some(transaction));
         claim.start_by = start_by.map(|last| {
             (last, ledger.interval.saturating_mul(last.saturating_sub(ledger.sequence)))

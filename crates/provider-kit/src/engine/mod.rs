@@ -33,7 +33,7 @@ use tokio_util::{
     task::TaskTracker,
 };
 
-use self::{accept::Balances, offers::Offers, presence::Presence};
+use self::{accept::Balances, offers::Offers, presence::Presence, vet::Lookups};
 pub(crate) use self::{
     accept::{Order, Refusal},
     presence::{OpenRequest, Progress},
@@ -76,6 +76,7 @@ pub(crate) struct Core {
     rpc: Rpc,
     facilitator: Facilitator,
     balances: Balances,
+    lookups: Lookups,
     checked_payee: tokio::sync::Mutex<Option<(Address, Instant)>>,
     worker: WorkerId,
     /// A slot or a queued job may have appeared.
@@ -125,6 +126,7 @@ impl Engine {
             rpc,
             facilitator,
             balances: Balances::default(),
+            lookups: Lookups::new(),
             checked_payee: None.into(),
             worker: WorkerId(fastrand::i64(..)),
             queue_moved: Notify::new(),

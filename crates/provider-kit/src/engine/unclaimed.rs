@@ -4,16 +4,15 @@
 
 use std::{error::Error, sync::Arc};
 
-use futures_util::future::try_join_all;
 use stellar_agent_chain::{PaymentFate, Uncertainty, find_new_payments};
 use stellar_agent_database::DatabaseError;
 use stellar_agent_transport::Causes;
 
 use super::{Core, watch::SHORTEST_ROUND};
-use crate::presentation::Presentation;
+use crate::{presentation::Presentation, telemetry};
 
-/// Five requests to the RPC.
-const BATCH: u32 = 995;
+/// One request to the RPC, and a write that live ones hardly wait behind.
+const BATCH: u32 = 199;
 
 impl Core {
     pub(super) async fn decide_unclaimed_forever(self: Arc<Self>) {
@@ -34,19 +33,28 @@ impl Core {
         let lapsed = self.store.lapsed_presentations(self.clock.latest().sequence, BATCH).await?;
         let queries: Vec<_> = lapsed.iter().map(Presentation::query).collect();
         let fates = find_new_payments(&self.rpc, &queries).await?;
-        let writes = lapsed.into_iter().zip(fates).filter_map(|(payment, fate)| match fate {
-            PaymentFate::Open | PaymentFate::Unknown(Uncertainty::NodeBehind) => None,
-            fate => Some(self.close(payment, fate)),
-        });
-        Ok(try_join_all(writes).await?.len())
+        let (mut unpaid, mut booked) = (Vec::new(), 0);
+        for (payment, fate) in lapsed.into_iter().zip(fates) {
+            match fate {
+                PaymentFate::Open | PaymentFate::Unknown(Uncertainty::NodeBehind) => {}
+                PaymentFate::Unpaid => unpaid.push(payment),
+                PaymentFate::Paid(_) | PaymentFate::Unknown(_) => {
+                    self.book(payment).await?;
+                    booked += 1;
+                }
+            }
+        }
+        let decided = unpaid.len() + booked;
+        if !unpaid.is_empty() {
+            self.store.forget_presentations(unpaid).await?;
+        }
+        Ok(decided)
     }
 
-    async fn close(&self, payment: Presentation, fate: PaymentFate) -> Result<(), DatabaseError> {
-        if fate == PaymentFate::Unpaid {
-            return self.store.forget_presentation(payment).await;
-        }
+    async fn book(&self, payment: Presentation) -> Result<(), DatabaseError> {
         if let Some(job) = self.store.book_presentation(payment).await? {
-            tracing::warn!(%job, "a payment that bought no job was submitted, or may have been");
+            tracing::warn!(job = %job.id, "a refused payment was submitted, or may have been");
+            telemetry::job_finished(&job);
         }
         Ok(())
     }

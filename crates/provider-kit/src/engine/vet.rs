@@ -1,7 +1,8 @@
 //! Whether a payment is good: step 7 of §5.4.
 
-use std::{sync::Arc, time::Duration};
+use std::{num::NonZero, sync::Arc, time::Duration};
 
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use serde::Deserialize;
 use stellar_agent_chain::{
     Authorization, LedgerTime, PaymentFate, SignedPayment, find_new_payments,
@@ -10,15 +11,28 @@ use stellar_agent_protocol::x402::{self, PaymentRequirements, reason};
 use stellar_agent_transport::Causes;
 
 use super::{Core, Order, Refusal};
-use crate::{
-    presentation::Presentation,
-    state::Holder,
-    store::{Conflict, Seen},
-    terms::Terms,
-};
+use crate::{presentation::Presentation, state::Tender, store::Seen, terms::Terms};
+
+/// Enough for honest repeats. Anyone can make up a payment, and without a limit a flood of them
+/// would have the RPC throttle us.
+const LOOKUPS: Quota =
+    Quota::per_second(NonZero::new(5).unwrap()).allow_burst(NonZero::new(100).unwrap());
+
+/// Counts the requests that the RPC gets about payments which nobody has verified.
+pub(super) struct Lookups(DefaultDirectRateLimiter);
+
+impl Lookups {
+    pub fn new() -> Self {
+        Self(RateLimiter::direct(LOOKUPS))
+    }
+
+    fn take_one(&self) -> Result<(), Refusal> {
+        let busy = "The provider cannot check this payment just now. Send it again.";
+        self.0.check().map_err(|_| Refusal::Unavailable(busy))
+    }
+}
 
 impl Core {
-    /// Returns the last ledger before the payment first came to us.
     pub(super) async fn vet(
         &self,
         order: &Order,
@@ -26,11 +40,12 @@ impl Core {
         authorization: Authorization,
         start_by: Option<u32>,
         ledger: LedgerTime,
-    ) -> Result<u32, Refusal> {
+    ) -> Result<Tender, Refusal> {
         let terms = &order.offer.terms;
         check_life(&authorization, start_by, &ledger)?;
         if self.settings.trust_facilitator {
-            return self.verify(terms, transaction).await.map(|()| ledger.sequence);
+            self.verify(terms, transaction).await?;
+            return Ok(Tender::X402 { authorization, since_ledger: ledger.sequence });
         }
         self.check_expiry_is_near(terms, &authorization, ledger).await?;
 
@@ -41,19 +56,39 @@ impl Core {
             id: order.id,
             token: order.token,
             binding: order.binding,
-            is_keyless: order.holder == Holder::Awaiting,
         };
-        let since_ledger = match self.store.present(new.clone()).await? {
-            Seen::Never => new.since_ledger,
-            Seen::Before(first) if !Box::pin(self.has_landed(&first)).await? => first.since_ledger,
-            // The chain has verified it.
-            Seen::Before(first) if first.is_repeated_by(&new) => return Ok(first.since_ledger),
-            Seen::Before(_) | Seen::Elsewhere => return Err(Conflict::PaymentUsed.into()),
-        };
-        self.verify(terms, transaction).await.map(|()| since_ledger)
+        match self.store.present(new).await? {
+            Seen::Never => {
+                self.verify(terms, transaction).await?;
+                Ok(Tender::X402 { authorization, since_ledger: ledger.sequence })
+            }
+            Seen::Before(first) => {
+                Box::pin(self.vet_repeat(order, transaction, &first)).await?;
+                let Presentation { authorization, since_ledger, .. } = *first;
+                Ok(Tender::X402 { authorization, since_ledger })
+            }
+            Seen::Elsewhere => Err(held_elsewhere()),
+        }
+    }
+
+    /// A payment that has landed needs no verifying. But anyone can copy it from the chain, so it
+    /// then buys the job only for the token that first came with it.
+    async fn vet_repeat(
+        &self,
+        order: &Order,
+        transaction: &str,
+        first: &Presentation,
+    ) -> Result<(), Refusal> {
+        let verdict = self.verify(&order.offer.terms, transaction).await;
+        match (order.token == first.token, verdict) {
+            (true, Err(_)) if self.has_landed(first).await? => Ok(()),
+            (false, Ok(())) if self.has_landed(first).await? => Err(held_elsewhere()),
+            (_, verdict) => verdict,
+        }
     }
 
     async fn has_landed(&self, payment: &Presentation) -> Result<bool, Refusal> {
+        self.lookups.take_one()?;
         match find_new_payments(&self.rpc, &[payment.query()]).await?[0] {
             PaymentFate::Paid(_) => Ok(true),
             PaymentFate::Open | PaymentFate::Unpaid => Ok(false),
@@ -91,12 +126,21 @@ impl Core {
     ) -> Result<(), Refusal> {
         let life = terms.payment_life.as_secs() as u32;
         let is_near = |at: LedgerTime| authorization.expiration_ledger <= at.furthest_expiry(life);
-        if is_near(ledger) || is_near(Box::pin(self.clock.refresh()).await?) {
+        if is_near(ledger) {
+            return Ok(());
+        }
+        self.lookups.take_one()?;
+        if is_near(Box::pin(self.clock.refresh()).await?) {
             return Ok(());
         }
         let message = "The signature is valid for longer than `maxTimeoutSeconds`.";
         Err(Refusal::payment(reason::SIGNATURE_EXPIRATION_TOO_FAR, message))
     }
+}
+
+fn held_elsewhere() -> Refusal {
+    let message = "This payment has already come with a request for another job. Sign a new one.";
+    Refusal::payment(reason::PAYMENT_ALREADY_USED, message)
 }
 
 /// What counts of a `PaymentPayload`. The rest, and most of its size, is the buyer's echo.

@@ -5,13 +5,13 @@ use stellar_agent_database::{Row, Transaction, params};
 use stellar_agent_protocol::{Digest, JobId, TokenHash};
 
 use super::{Result, Shared, Store, claim, rows, tallies};
-use crate::{presentation::Presentation, time};
+use crate::{presentation::Presentation, state::Record, time};
 
 macro_rules! select_presented {
     ($rest:literal) => {
         concat!(
-            "SELECT terms, payer, nonce, expiration_ledger, since_ledger, id, token_hash, binding, \
-             is_keyless FROM job_presented ",
+            "SELECT terms, payer, nonce, expiration_ledger, since_ledger, id, token_hash, binding \
+             FROM job_presented ",
             $rest
         )
     };
@@ -20,7 +20,7 @@ macro_rules! select_presented {
 /// What the store knew of a payment.
 pub(crate) enum Seen {
     Never,
-    /// It came for the same work, first in this request.
+    /// It came for the same work, first in this request. The expiry is the latest that it has had.
     Before(Box<Presentation>),
     /// It is a job's, or is held for other work.
     Elsewhere,
@@ -39,7 +39,7 @@ impl Store {
             }
             let sql = select_presented!("WHERE nonce = ?1 AND payer = ?2");
             let first = tx.one(sql, params![nonce, &payer], |row| shared.presentation(tx, row))?;
-            let Some(first) = first.filter(|first| first.is_for_the_same_work_as(&new)) else {
+            let Some(mut first) = first.filter(|first| first.is_for_the_same_work_as(&new)) else {
                 return Ok(Seen::Elsewhere);
             };
             // A payer can sign one nonce twice, and either signature may be the one that lands.
@@ -50,6 +50,7 @@ impl Store {
                 if tx.execute(sql, params![nonce, &payer, expiration_ledger])? == 0 {
                     return Ok(Seen::Elsewhere);
                 }
+                first.authorization.expiration_ledger = expiration_ledger;
             }
             Ok(Seen::Before(first.into()))
         })
@@ -66,12 +67,17 @@ impl Store {
         .await
     }
 
-    pub async fn forget_presentation(&self, lapsed: Presentation) -> Result<()> {
-        self.write(move |tx, _| remove_lapsed(tx, &lapsed).map(drop)).await
+    pub async fn forget_presentations(&self, lapsed: Vec<Presentation>) -> Result<()> {
+        self.write(move |tx, _| {
+            // Two processes that forget the same rows in turn cannot deadlock.
+            tx.lock("forgetting")?;
+            lapsed.iter().try_for_each(|lapsed| remove_lapsed(tx, lapsed).map(drop))
+        })
+        .await
     }
 
-    /// Puts a payment in the books as a failed job, and returns that job's id.
-    pub async fn book_presentation(&self, lapsed: Presentation) -> Result<Option<JobId>> {
+    /// Puts a payment in the books as a failed job, unless a job has claimed it.
+    pub async fn book_presentation(&self, lapsed: Presentation) -> Result<Option<Record>> {
         self.write(move |tx, shared| {
             tallies::lock_pool(tx, &lapsed.terms)?;
             if !remove_lapsed(tx, &lapsed)? {
@@ -83,7 +89,7 @@ impl Store {
                 job.id = id;
                 if let Some(seq) = claim::insert(tx, &job, None)? {
                     job.seq = seq;
-                    return shared.book_finish(tx, &job).map(|()| Some(id));
+                    return shared.book_finish(tx, &job).map(|()| Some(job));
                 }
             }
             Ok(None)
@@ -102,7 +108,6 @@ impl Shared {
             id: JobId::from_bytes(row.get(5)?),
             token: TokenHash(row.get(6)?),
             binding: Digest(row.get(7)?),
-            is_keyless: row.get::<i64>(8)? == 1,
         })
     }
 }
@@ -110,7 +115,7 @@ impl Shared {
 fn insert(tx: &Transaction<'_>, new: &Presentation) -> Result<bool> {
     let inserted = tx.execute(
         "INSERT INTO job_presented (nonce, payer, expiration_ledger, since_ledger, terms, id, \
-         token_hash, binding, is_keyless) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) \
+         token_hash, binding) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) \
          ON CONFLICT DO NOTHING",
         params![
             new.authorization.nonce,
@@ -121,7 +126,6 @@ fn insert(tx: &Transaction<'_>, new: &Presentation) -> Result<bool> {
             new.id.as_bytes(),
             &new.token.0,
             &new.binding.0,
-            new.is_keyless,
         ],
     )?;
     Ok(inserted > 0)

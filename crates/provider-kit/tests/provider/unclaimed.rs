@@ -1,11 +1,14 @@
 //! A payment that the facilitator has seen buys its job or is owed back, whoever submits it.
 
+use std::collections::BTreeSet;
+
 use axum::http::StatusCode;
+use futures_util::future::join_all;
 use serde_json::{Value, json};
 use stellar_agent_protocol::x402::reason;
 use stellar_agent_provider_kit::{Sale, database::params};
 
-use crate::world::{Answer, Call, Gate, PRICE, Seller, Verify, World, echo, on_success};
+use crate::world::{Answer, Call, Gate, PRICE, Seller, Settle, Verify, World, echo, on_success};
 
 fn invalid() -> Value {
     json!({ "isValid": false, "invalidReason": "insufficient_funds" })
@@ -35,16 +38,59 @@ async fn presented(seller: &Seller) -> i64 {
 async fn a_repeat_gets_its_job_although_the_payment_was_spent_at_verification() {
     for service in [echo(), on_success(echo())] {
         let world = World::new().await;
-        let seller = world.sell(service).await;
-        for call in [Call::new(), Call::keyless()] {
-            let payment = world.payment().await;
-            world.facilitator.verifies(lands_then_fails());
-            call.paid(&seller, &payment).await.assert_problem(503, "unavailable");
-            world.facilitator.verifies(Verify::Honestly);
-            call.paid(&seller, &payment).await.assert_job("succeeded", true);
-        }
-        assert_eq!((world.times_paid(), presented(&seller).await), (2, 0));
+        let (seller, call, payment) =
+            (world.sell(service).await, Call::new(), world.payment().await);
+        world.facilitator.verifies(lands_then_fails());
+        call.paid(&seller, &payment).await.assert_problem(503, "unavailable");
+        world.facilitator.verifies(Verify::Honestly);
+        call.paid(&seller, &payment).await.assert_job("succeeded", true);
+        assert_eq!((world.times_paid(), presented(&seller).await), (1, 0));
     }
+}
+
+#[tokio::test]
+async fn without_a_token_a_repeat_cannot_be_told_from_a_copy_so_the_payment_is_owed_back() {
+    let world = World::new().await;
+    let (seller, payment) = (world.sell(echo()).await, world.payment().await);
+    world.facilitator.verifies(lands_then_fails());
+    Call::keyless().paid(&seller, &payment).await.assert_problem(503, "unavailable");
+    world.facilitator.verifies(Verify::Says(StatusCode::OK, json!({ "isValid": true })));
+    assert_already_used(&Call::keyless().paid(&seller, &payment).await);
+    world.outlive(&payment);
+    assert_eq!(refund_owed(&world, &seller).await.amount, PRICE);
+}
+
+#[tokio::test]
+async fn a_job_is_watched_for_as_long_as_any_signature_of_its_nonce_lives() {
+    let (world, call) = (World::new().await, Call::new());
+    let (seller, late) = (world.sell(on_success(echo())).await, world.payment().await);
+    let early = world.payment_by(&world.payer, |it| {
+        it.nonce = late.authorization.nonce;
+        it.expiration_ledger -= 300;
+    });
+    let early = early.await;
+    world.facilitator.verifies(Verify::Says(StatusCode::BAD_GATEWAY, json!("cut off")));
+    call.paid(&seller, &late).await.assert_problem(503, "unavailable");
+    world.facilitator.verifies(Verify::Honestly);
+    world.facilitator.settles(Settle::busy());
+    tokio::spawn(call.paid(&seller, &early));
+    world.facilitator.wait_for_offers(1).await;
+
+    world.outlive(&early);
+    world.devnet.wait_for_ledger(world.devnet.latest_ledger() + 10).await;
+    world.facilitator.land(&late).await;
+    world.reaches("succeeded", &call, &seller).await;
+}
+
+#[tokio::test]
+async fn a_flood_of_bad_payments_is_not_passed_on_to_the_rpc() {
+    let world = World::new().await;
+    let seller = world.sell(echo()).await;
+    let lasting = world.payment_by(&world.payer, |it| it.expiration_ledger += 100_000).await;
+    let flood = join_all((0..300).map(|_| Call::new().paid(&seller, &lasting))).await;
+    let statuses: BTreeSet<_> = flood.iter().map(|answer| answer.status).collect();
+    assert_eq!(statuses, [402, 503].into());
+    Call::new().paid(&seller, &world.payment().await).await.assert_job("succeeded", true);
 }
 
 #[tokio::test]
