@@ -66,7 +66,7 @@
 //! # }
 //! ```
 
-pub mod api;
+mod api;
 pub mod audit;
 #[cfg(feature = "cli")]
 pub mod cli;
@@ -86,7 +86,7 @@ mod report;
 pub mod routing;
 pub mod secrets;
 pub mod shop;
-pub mod usd;
+mod usd;
 
 pub use crate::{
     config::Config,

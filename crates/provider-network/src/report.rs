@@ -8,11 +8,11 @@ use stellar_agent_database::{DatabaseError, Transaction, params};
 
 use crate::{
     Network,
-    api::{ApiError, ApiResult, Operator, Params},
+    api::{ApiError, ApiResult, Operator, Params, forbid_caching},
     ens::Reason,
     ledger::{self, DAY_MS},
     payouts,
-    providers::{Provider, Status, forbid_caching},
+    providers::{Provider, Status},
 };
 
 /// The longest that any list gets. The counts cover the rest.
@@ -41,7 +41,7 @@ async fn report(
     let today = Offset::UTC.to_datetime(now).date();
     let day = day.unwrap_or(today);
     let start = Offset::UTC.to_timestamp(day.into()).ok().filter(|_| day <= today);
-    let refusal = || ApiError::invalid("invalid_request", "day: name today or an earlier UTC day.");
+    let refusal = || ApiError::invalid_request("day: name today or an earlier UTC day.");
     let start = start.ok_or_else(refusal)?.as_millisecond();
     let period = start..start + DAY_MS;
 

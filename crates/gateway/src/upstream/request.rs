@@ -16,7 +16,8 @@ use super::{
     route::{MAX_LINE_BYTES, Route, items, refusal, scalar, text},
 };
 
-pub(super) const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+pub(super) const IDEMPOTENCY_KEY: HeaderName =
+    HeaderName::from_static(stellar_agent_protocol::header::IDEMPOTENCY_KEY);
 
 /// A form repeats a list's name for each item, so a small input could make a huge one.
 const MAX_FORM_BYTES: usize = 10 << 20;

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Where a provider sends its owner secret, unless it sends it as a bearer token.
-pub const OWNER_SECRET_HEADER: &str = "x-provider-owner-secret";
+const OWNER_SECRET_HEADER: &str = "x-provider-owner-secret";
 
 /// The token in `Authorization: Bearer`.
 pub fn bearer(headers: &HeaderMap) -> Option<Secret> {

@@ -26,7 +26,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for JsonBody<T> {
                 ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message)
             })?;
         let body = read_json(if bytes.is_empty() { b"{}" } else { &bytes });
-        body.map(Self).map_err(|problem| ApiError::invalid("invalid_request", problem))
+        body.map(Self).map_err(ApiError::invalid_request)
     }
 }
 
@@ -40,7 +40,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Params<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
         Query::try_from_uri(&parts.uri)
             .map(|Query(params)| Self(params))
-            .map_err(|refusal| ApiError::invalid("invalid_request", refusal.body_text()))
+            .map_err(|refusal| ApiError::invalid_request(refusal.body_text()))
     }
 }
 

@@ -39,6 +39,11 @@ impl ApiError {
         Self::new(StatusCode::BAD_REQUEST, code, message)
     }
 
+    /// 400, where no closer code applies.
+    pub fn invalid_request(message: impl Into<String>) -> Self {
+        Self::invalid("invalid_request", message)
+    }
+
     /// 401: a secret is missing or wrong.
     pub fn unauthorized(code: &'static str, message: impl Into<String>) -> Self {
         Self::new(StatusCode::UNAUTHORIZED, code, message)

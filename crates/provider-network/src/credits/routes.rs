@@ -32,9 +32,8 @@ use super::{
 };
 use crate::{
     Network,
-    api::{ApiError, ApiResult, JsonBody},
+    api::{ApiError, ApiResult, JsonBody, forbid_caching},
     ledger::at_least_zero,
-    providers::forbid_caching,
 };
 
 struct Desk {
@@ -91,7 +90,7 @@ async fn rotate(
 ) -> ApiResult {
     let old = desk.spender(&headers).await?;
     check_hash(key_hash)
-        .map_err(|problem| ApiError::invalid("invalid_request", format!("key_hash: {problem}")))?;
+        .map_err(|problem| ApiError::invalid_request(format!("key_hash: {problem}")))?;
     match desk.network.database.write(move |tx| accounts::rotate(tx, old, key_hash)).await? {
         Rotation::Done => Ok(Json(json!({ "ok": true, "account_id": old.account_id() }))),
         Rotation::Stale => Err(unknown_key()),

@@ -6,14 +6,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use stellar_agent_database::DatabaseError;
 
-use super::{
-    Account, Balance, Booked, DAY_MS, Day, UNITS_PER_CENT, balance, cents, days, sales_of,
-};
+use super::{Account, Balance, Booked, DAY_MS, Day, balance, cents, days, sales_of};
 use crate::{
     Network,
-    api::{ApiError, ApiResult, OwnerOrOperator, Params},
+    api::{ApiError, ApiResult, OwnerOrOperator, Params, forbid_caching},
     payouts,
-    providers::forbid_caching,
+    usd::minor,
 };
 
 const MAX_ROWS: u32 = 1000;
@@ -52,7 +50,7 @@ async fn earnings(
     for (name, count, most) in [("limit", page.limit, MAX_ROWS), ("days", page.days, MAX_DAYS)] {
         if !(1..=most).contains(&count) {
             let message = format!("{name}: must be from 1 to {most}");
-            return Err(ApiError::invalid("invalid_request", message));
+            return Err(ApiError::invalid_request(message));
         }
     }
     let (registration, limit) = (provider.registration, page.limit as usize);
@@ -62,14 +60,12 @@ async fn earnings(
         Ok::<_, DatabaseError>((balance(tx, registration)?, days(tx, registration, since)?, sales))
     });
     let (balance, days, mut sales) = books.await?;
-    let next_before = (sales.len() > limit).then(|| sales[limit - 1].seq);
-    sales.truncate(limit);
+    let next_before = cut(&mut sales, limit).map(|last| last.seq);
     let history = network
         .database
         .read(move |tx| payouts::history(tx, registration, page.payouts_before, page.limit + 1));
     let mut payouts = history.await?;
-    let next_payouts_before = (payouts.len() > limit).then(|| payouts[limit - 1].id);
-    payouts.truncate(limit);
+    let next_payouts_before = cut(&mut payouts, limit).map(|last| last.id);
     Ok(Json(json!({
         "ok": true,
         "provider_id": provider.provider_id,
@@ -82,6 +78,13 @@ async fn earnings(
     })))
 }
 
+/// Cuts `rows` to a page, and gives its last row if more follow.
+fn cut<T>(rows: &mut Vec<T>, limit: usize) -> Option<&T> {
+    let has_more = rows.len() > limit;
+    rows.truncate(limit);
+    rows.last().filter(|_| has_more)
+}
+
 /// A balance as the API shows it: each part in whole cents, and exactly in base units.
 pub fn payout_state(balance: Balance) -> Value {
     let mut state = json!({ "currency": "USD_CENTS" });
@@ -92,7 +95,7 @@ pub fn payout_state(balance: Balance) -> Value {
         ("available", balance.available()),
         ("owed", balance.owed()),
     ] {
-        state[format!("{part}_minor")] = json!(amount.units() / i128::from(UNITS_PER_CENT));
+        state[format!("{part}_minor")] = json!(minor(amount));
         state[format!("{part}_atomic")] = json!(amount);
     }
     state

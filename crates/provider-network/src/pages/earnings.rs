@@ -22,7 +22,7 @@ use crate::{
     payouts::{self, Payout},
     providers::{Provider, Status, rules::check_id},
     secrets::Secret,
-    usd::CENT,
+    usd::from_minor,
 };
 
 /// Far more than an id and a secret take.
@@ -109,7 +109,7 @@ async fn earnings(network: &Network, provider_id: &str, secret: Secret) -> ApiRe
 
 fn terms(network: &Network, provider: &Provider) -> String {
     let (status, share) = (provider.status.as_str(), f64::from(provider.revenue_share_bps) / 100.0);
-    let minimum = CENT.checked_mul(network.config.payouts.sweep_min_minor).unwrap_or_default();
+    let minimum = from_minor(network.config.payouts.sweep_min_minor);
     let payment = provider.approved_payout_address.as_ref().map(|payee| {
         format!(" From {} USDC, a sweep pays it in whole cents to {payee}.", minimum.usdc())
     });

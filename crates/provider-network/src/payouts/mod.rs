@@ -17,7 +17,7 @@ mod unbooked;
 
 use stellar_agent_chain::{LedgerClock, Rpc, RpcError};
 use stellar_agent_database::{Database, DatabaseError, Migrations};
-use stellar_agent_protocol::{Address, Amount};
+use stellar_agent_protocol::Address;
 
 pub use self::{
     due::{Request, Skipped, addresses},
@@ -30,7 +30,8 @@ pub use self::{
     unbooked::unrelated,
 };
 pub(crate) use self::{routes::routes, schedule::run_forever};
-use crate::{Network, ledger::UNITS_PER_CENT};
+pub use crate::usd::from_minor;
+use crate::{Network, usd::minor};
 
 /// The tables of payouts and their transactions.
 pub const MIGRATIONS: Migrations = Migrations {
@@ -57,15 +58,6 @@ impl Payouts {
     pub async fn of(network: &Network) -> Result<Self, RpcError> {
         Self::new(network.database.clone(), network.rpc.clone(), network.pay_to).await
     }
-}
-
-/// That many cents.
-pub fn from_minor(cents: u64) -> Amount {
-    Amount::from_units(cents.saturating_mul(UNITS_PER_CENT.unsigned_abs()))
-}
-
-fn minor(amount: Amount) -> i64 {
-    (amount.units() / i128::from(UNITS_PER_CENT)).try_into().unwrap_or(i64::MAX)
 }
 
 fn corrupt(what: &str) -> DatabaseError {

@@ -11,7 +11,7 @@ use http::{HeaderMap, StatusCode, request::Parts};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use stellar_agent_chain::{EnvelopeSigner, Receiver, Source};
-use stellar_agent_protocol::Digest;
+use stellar_agent_protocol::{Digest, header::IDEMPOTENCY_KEY};
 use stellar_agent_transport::Causes;
 use tokio::sync::oneshot;
 
@@ -19,7 +19,7 @@ use super::{Payout, PayoutError, Payouts, Request, from_minor, record};
 use crate::{
     Network,
     api::{ApiError, ApiResult, JsonBody, Operator, Params, ProviderId},
-    providers::{Registration, store},
+    providers::{Registration, rules::is_token, store},
 };
 
 /// How long an answer waits for the chain: less than most proxies wait for an answer.
@@ -62,17 +62,13 @@ impl NewPayout {
         headers: &HeaderMap,
     ) -> ApiResult<Request> {
         let Self { amount_minor, payout_address, idempotency_key, registration } = self;
-        let header = headers.get("idempotency-key");
+        let header = headers.get(IDEMPOTENCY_KEY);
         let idempotency_key =
             idempotency_key.or(header.map(|key| String::from_utf8_lossy(key.as_bytes()).into()));
-        let is_usable = |key: &String| {
-            (1..=MAX_KEY_CHARS).contains(&key.len())
-                && key.bytes().all(|byte| byte.is_ascii_graphic())
-        };
-        if !idempotency_key.iter().all(is_usable) {
+        if idempotency_key.as_ref().is_some_and(|key| !is_token(key, MAX_KEY_CHARS)) {
             let message =
                 format!("idempotency_key: use 1 to {MAX_KEY_CHARS} visible ASCII characters");
-            return Err(ApiError::invalid("invalid_request", message));
+            return Err(ApiError::invalid_request(message));
         }
         let provider = network.database.read(move |tx| store::find(tx, &id, registration)).await?;
         let registration = provider.ok_or_else(ApiError::unknown_provider)?.registration;

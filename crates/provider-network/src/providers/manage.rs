@@ -30,7 +30,7 @@ pub(super) async fn set_status(
 ) -> ApiResult {
     if status == Status::Removed {
         let message = "status: use pending, active or suspended. To remove, POST to …/remove.";
-        return Err(ApiError::invalid("invalid_request", message));
+        return Err(ApiError::invalid_request(message));
     }
     let seen = present(&network, &id).await?;
     if status == Status::Active {

@@ -11,9 +11,7 @@ mod view;
 
 use axum::{
     Router,
-    http::{HeaderValue, header::CACHE_CONTROL},
     middleware::map_response,
-    response::Response,
     routing::{get, post},
 };
 
@@ -23,7 +21,7 @@ pub use self::{
     store::MIGRATIONS,
     view::public_view,
 };
-use crate::Network;
+use crate::{Network, api::forbid_caching};
 
 pub(crate) fn routes(network: &Network) -> Router {
     let provider = |action| format!("/v1/provider-network/providers/{{provider_id}}{action}");
@@ -36,10 +34,4 @@ pub(crate) fn routes(network: &Network) -> Router {
         .route(&provider("/rotate-secret"), post(manage::rotate_secret))
         .layer(map_response(forbid_caching))
         .with_state(network.clone())
-}
-
-/// These answers carry secrets, or depend on who asks.
-pub(crate) async fn forbid_caching(mut response: Response) -> Response {
-    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    response
 }

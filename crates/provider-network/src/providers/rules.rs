@@ -9,7 +9,7 @@ use super::Offer;
 /// The longest provider id.
 pub const MAX_ID_CHARS: usize = 64;
 /// The longest tool name, task ref or integration id.
-pub const MAX_SELECTOR_CHARS: usize = 128;
+const MAX_SELECTOR_CHARS: usize = 128;
 /// The most names in each of a provider's three lists.
 pub const MAX_SELECTORS: usize = 200;
 /// The most offers of one provider.
@@ -66,10 +66,13 @@ pub(super) fn check_text(text: &str, length: RangeInclusive<usize>) -> Result<()
     }
 }
 
+/// Whether `text` is 1 to `longest` visible ASCII characters.
+pub(crate) fn is_token(text: &str, longest: usize) -> bool {
+    (1..=longest).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
 pub(super) fn check_token(token: &str) -> Result<(), String> {
-    let is_sound = (1..=MAX_TOKEN_CHARS).contains(&token.len())
-        && token.bytes().all(|byte| byte.is_ascii_graphic());
-    is_sound.then_some(()).ok_or_else(|| {
+    is_token(token, MAX_TOKEN_CHARS).then_some(()).ok_or_else(|| {
         format!("use 1 to {MAX_TOKEN_CHARS} visible ASCII characters, without `Bearer ` or spaces")
     })
 }
