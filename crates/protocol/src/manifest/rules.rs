@@ -71,8 +71,8 @@ fn is_another_version(standard: &str) -> bool {
 }
 
 /// M9: the field tables, which the types state as a JSON Schema.
-fn check_fields(document: &Value, mode: Mode, findings: &mut Findings) {
-    let mut document = document.clone();
+fn check_fields(written: &Value, mode: Mode, findings: &mut Findings) {
+    let mut document = written.clone();
     for field in URL_FIELDS {
         if let Some(Value::String(url)) = document.pointer_mut(field)
             && mode == Mode::Development
@@ -84,6 +84,13 @@ fn check_fields(document: &Value, mode: Mode, findings: &mut Findings) {
     for error in FIELDS.validate(&document).err().unwrap_or_default() {
         let is_present = document.pointer(&error.pointer).is_some();
         match explain(&error.pointer).filter(|_| is_present) {
+            Some(("M5", advice)) => {
+                urls::fail_base_url(
+                    written["baseUrl"].as_str().unwrap_or_default(),
+                    advice,
+                    findings,
+                );
+            }
             Some((rule, message)) => findings.fail(rule, &error.pointer, message),
             None => findings.fail("M9", &error.pointer, error.message),
         }

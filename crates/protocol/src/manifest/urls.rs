@@ -2,7 +2,10 @@
 
 use url::{Host, Url};
 
-use crate::Findings;
+use crate::{Findings, printable};
+
+/// Enough of a URL to recognize it.
+const SHOWN_CHARS: usize = 100;
 
 /// Whether plain HTTP is accepted on this machine's own addresses (M6).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -68,11 +71,33 @@ pub(super) fn check_base_url(text: &str, manifest_url: Option<&Url>, findings: &
     // URL parsers disagree on where the host ends when these are present.
     let is_ambiguous = text.contains(|c: char| c == '\\' || c.is_control());
     match (Url::parse(text).ok().filter(|_| !is_ambiguous), manifest_url) {
-        (None, _) => findings.fail("M5", "/baseUrl", "is not a valid URL"),
+        (None, _) => fail_base_url(text, "must be a valid URL", findings),
         (Some(base_url), Some(manifest_url)) if base_url.origin() != manifest_url.origin() => {
             let origin = manifest_url.origin().ascii_serialization();
-            findings.fail("M5", "/baseUrl", format!("must be on the manifest's origin, {origin}"));
+            fail_base_url(text, &format!("must be on the manifest's origin, {origin}"), findings);
         }
         (Some(_), _) => {}
     }
+}
+
+/// Records an M5 failure that quotes `found`, without the parts of a URL that may hold a secret.
+pub(super) fn fail_base_url(found: &str, advice: &str, findings: &mut Findings) {
+    // Text with nothing of a URL about it may be a key in the wrong place.
+    if !found.contains(['.', ':']) {
+        return findings.fail("M5", "/baseUrl", advice);
+    }
+    let mut shown = found.to_owned();
+    if let Some(at) = found.rfind('@') {
+        let user_from = found[..at].find("://").map_or(0, |scheme_end| scheme_end + "://".len());
+        // After a `?`, nothing says whether the `@` is in a query or ends a password.
+        let hidden_to = if found[..at].contains(['?', '#']) { found.len() } else { at };
+        shown.replace_range(user_from..hidden_to, "…");
+    }
+    if let Some(mark) = shown.find(['?', '#']) {
+        shown.replace_range(mark + 1.., "…");
+    }
+    if let Some((end, _)) = shown.char_indices().nth(SHOWN_CHARS) {
+        shown.replace_range(end.., "…");
+    }
+    findings.fail("M5", "/baseUrl", format!("is \"{}\", but {advice}", printable(&shown)));
 }

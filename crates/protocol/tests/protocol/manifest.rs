@@ -106,6 +106,34 @@ fn a_base_url_that_parsers_read_differently_is_refused() {
 }
 
 #[test]
+fn a_refused_base_url_is_shown_without_what_may_be_secret() {
+    let refusal = |base_url: &str| {
+        let mut document = base();
+        document["baseUrl"] = json!(base_url);
+        manifest::check(&document, URL, Mode::Production).to_string()
+    };
+    assert_eq!(
+        refusal("https://other.example"),
+        "[M5] /baseUrl: is \"https://other.example\", but must be on the manifest's origin, \
+         https://tides.example"
+    );
+    for (written, shown) in [
+        ("tides.example", "tides.example"),
+        ("https://tides.example/", "https://tides.example/"),
+        ("https://tides.example/\u{1b}[2J", r"https://tides.example/\u{1b}[2J"),
+        ("https://me:hunter2@tides.example", "https://…@tides.example"),
+        ("https://me:hunter?2@tides.example", "https://…"),
+        ("https://tides.example?key=hunter2", "https://tides.example?…"),
+        ("https://tides.example?to=a@b&key=hunter2", "https://…"),
+    ] {
+        let start = format!("[M5] /baseUrl: is \"{shown}\", but must ");
+        assert!(refusal(written).starts_with(&start), "{}", refusal(written));
+    }
+    assert!(refusal("hunter2").starts_with("[M5] /baseUrl: must "));
+    assert!(refusal(&"é.".repeat(5000)).len() < 400);
+}
+
+#[test]
 fn only_loopback_http_implies_development() {
     for url in ["http://localhost:1/m", "http://127.9.9.9", "http://[::1]:80"] {
         assert_eq!(Mode::for_url(url), Mode::Development, "{url}");

@@ -55,6 +55,7 @@ impl Finding {
         // These messages can quote the document.
         let what = match rule {
             Rule::M3 => "is not I-JSON of at most 256 KiB",
+            Rule::M5 => "is not a plain HTTPS URL on the manifest's origin",
             Rule::M9 if found.pointer.contains("Schema") => "is not valid JSON Schema 2020-12",
             Rule::S5 => "is not self-contained JSON Schema 2020-12",
             Rule::S9 => "does not match the service's schema",
