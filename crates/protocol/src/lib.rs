@@ -47,6 +47,7 @@ mod network;
 mod pointer;
 pub mod problem;
 pub mod schema;
+mod text;
 pub mod verification;
 mod wire;
 pub mod x402;
@@ -65,8 +66,9 @@ pub use manifest::{Manifest, Mode};
 pub use network::Network;
 pub use problem::{InputError, Problem, ProblemCode};
 pub use schema::Schema;
+pub use text::{printable, spreadsheet_text};
 pub use verification::{Hashed, ValidationRequest, VerificationReceipt};
-pub use wire::{ParseError, printable, spreadsheet_text};
+pub use wire::ParseError;
 
 /// The `standard` field of every document of Provider Standard v1.
 pub const STANDARD: &str = "stellar-agent-services/provider@1";

@@ -1,6 +1,6 @@
 //! JSON Pointers (RFC 6901) in error reports.
 
-use crate::wire::printable;
+use crate::printable;
 
 /// The longest pointer that a report carries. Keys are the sender's text, of any length.
 const MAX_BYTES: usize = 512;

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::SerializeDisplay;
 
-use crate::wire::{inline_schema, integer, null_as_default, printable};
+use crate::printable;
+use crate::wire::{inline_schema, integer, null_as_default};
 use crate::{FailureCode, pointer};
 
 /// The media type of every error but a 402.

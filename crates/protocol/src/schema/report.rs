@@ -4,7 +4,7 @@ use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
 
-use crate::{InputError, pointer, wire::printable};
+use crate::{InputError, pointer, printable};
 
 /// The most faults that one refusal lists.
 pub const MAX_ERRORS: usize = 20;

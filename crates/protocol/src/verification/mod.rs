@@ -30,7 +30,7 @@ pub use receipt::{
 pub use request::{RequestedManifest, ValidationRequest};
 
 use crate::json::{self, JsonError};
-use crate::{Digest, InputError, schema::Schema, wire::printable};
+use crate::{Digest, InputError, printable, schema::Schema};
 
 /// The `tag` of this standard's records in the 8004 Validation Registry.
 pub const REGISTRY_TAG: &str = "provider-standard-v1";
