@@ -1,3 +1,5 @@
+use std::str::FromStr;
+
 use crate::{DatabaseError, FromColumn, Value};
 
 type Result<T> = std::result::Result<T, DatabaseError>;
@@ -28,10 +30,17 @@ pub struct Row<'a>(pub(crate) &'a dyn Columns);
 impl<'a> Row<'a> {
     /// Reads the column at `index`, counted from 0.
     pub fn get<T: FromColumn<'a>>(&self, index: usize) -> Result<T> {
-        self.0.column(index).and_then(T::from_column).ok_or_else(|| {
-            DatabaseError::Corrupt(format!("column {index} is no {}", std::any::type_name::<T>()))
-        })
+        self.0.column(index).and_then(T::from_column).ok_or_else(|| unreadable::<T>(index))
     }
+
+    /// Reads the text at `index` as a `T`. The error leaves the text out: it may be a secret.
+    pub fn parse<T: FromStr>(&self, index: usize) -> Result<T> {
+        self.get::<&str>(index)?.parse().map_err(|_| unreadable::<T>(index))
+    }
+}
+
+fn unreadable<T>(index: usize) -> DatabaseError {
+    DatabaseError::Corrupt(format!("column {index} is no {}", std::any::type_name::<T>()))
 }
 
 /// Runs SQL that SQLite and PostgreSQL share. Parameters are written `?1`, `?2`, …

@@ -33,9 +33,10 @@
 
 use std::error::Error;
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory};
@@ -116,6 +117,14 @@ pub fn init_logging(default_filter: &str) {
         .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
         .with_target(false)
         .init();
+}
+
+/// The UTF-8 text of a file that a flag names. An error leaves the path out.
+pub fn read_text(path: &Path, max_bytes: usize) -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
+    anyhow::ensure!(bytes.len() <= max_bytes, "it is over {max_bytes} bytes");
+    Ok(String::from_utf8(bytes)?)
 }
 
 /// Bad usage that the argument parser could not see. [`exit_code`] turns it into status 2.

@@ -25,6 +25,7 @@
 //! # }
 //! ```
 
+mod bearer;
 mod blocking;
 mod causes;
 #[cfg(feature = "cli")]
@@ -34,10 +35,13 @@ mod health;
 mod metrics;
 mod server;
 mod signal;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use bytes::Bytes;
 pub use http;
 
+pub use crate::bearer::bearer_token;
 pub use crate::blocking::off_runtime;
 pub use crate::causes::Causes;
 pub use crate::client::{HttpClient, HttpError, Limits, Reach, Resolution, Resolve};

@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 
 use axum::extract::{FromRequestParts, Path};
-use http::{HeaderMap, header::AUTHORIZATION, request::Parts};
+use http::{HeaderMap, request::Parts};
 
 use super::ApiError;
 use crate::{
@@ -15,8 +15,7 @@ const OWNER_SECRET_HEADER: &str = "x-provider-owner-secret";
 
 /// The token in `Authorization: Bearer`.
 pub fn bearer(headers: &HeaderMap) -> Option<Secret> {
-    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim().into())
+    stellar_agent_transport::bearer_token(headers).map(Into::into)
 }
 
 /// The route's `{provider_id}`.
