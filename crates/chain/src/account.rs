@@ -145,7 +145,7 @@ fn balance_key(holder: Address) -> ScVal {
     ScVal::Vec(Some(xdr::ScVec(list(parts))))
 }
 
-fn account_key(account: AccountId) -> LedgerKey {
+pub(crate) fn account_key(account: AccountId) -> LedgerKey {
     LedgerKey::Account(xdr::LedgerKeyAccount { account_id: account_id(account) })
 }
 

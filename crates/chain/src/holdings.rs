@@ -1,18 +1,12 @@
 //! What an account holds, and what its own transactions start from.
 
-use std::time::Duration;
+use stellar_agent_protocol::{AccountId, Amount};
 
-use stellar_agent_protocol::{AccountId, Amount, Timestamp};
-
-use crate::convert::account_id;
-use crate::{BASE_FEE, Rpc, RpcError, Trustline, xdr};
+use crate::account::account_key;
+use crate::{Rpc, RpcError, Trustline, xdr};
 
 /// The XLM that an account must keep for each ledger entry, in stroops. It counts as two itself.
 pub const BASE_RESERVE: i64 = 5_000_000;
-/// 0.01 XLM. Above that, waiting for a quieter ledger is the better deal.
-const HIGHEST_BID: u64 = 100_000;
-/// Long enough for a busy network, and short enough to wait out.
-const TRANSACTION_LIFETIME: Duration = Duration::from_secs(90);
 
 /// The balances of an account that exists. XLM has seven decimals, as USDC does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,8 +26,7 @@ pub struct Holdings {
 impl Holdings {
     /// Reads them from the chain; `None` if the account does not exist.
     pub async fn of(rpc: &Rpc, account: AccountId) -> Result<Option<Self>, RpcError> {
-        let key =
-            xdr::LedgerKey::Account(xdr::LedgerKeyAccount { account_id: account_id(account) });
+        let key = account_key(account);
         let entries = rpc.get_ledger_entries(std::slice::from_ref(&key)).await?;
         let Some(xdr::LedgerEntryData::Account(entry)) = entries.get(&key).map(|it| &it.data)
         else {
@@ -73,16 +66,4 @@ fn locked(account: &xdr::AccountEntry) -> i64 {
 /// A classic amount. A negative one is zero.
 pub fn stroops(count: i64) -> Amount {
     Amount::from_units(count.try_into().unwrap_or(0))
-}
-
-/// An inclusion fee well above what recent ledgers took. The network charges only what it must.
-pub async fn bid(rpc: &Rpc, is_contract_call: bool) -> Result<u32, RpcError> {
-    let stats = rpc.get_fee_stats().await?;
-    let recent = if is_contract_call { stats.soroban_inclusion_fee } else { stats.inclusion_fee };
-    Ok(recent.p90.saturating_mul(2).clamp(BASE_FEE.into(), HIGHEST_BID) as u32)
-}
-
-/// The time bound for a transaction signed now, if the latest ledger closed at `chain_time`.
-pub fn valid_until(chain_time: Timestamp) -> Timestamp {
-    Timestamp::now().max(chain_time).checked_add(TRANSACTION_LIFETIME).unwrap_or(Timestamp::MAX)
 }

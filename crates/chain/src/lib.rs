@@ -42,6 +42,10 @@
 //! ```
 
 mod account;
+mod auth;
+mod bounds;
+#[cfg(feature = "cli")]
+pub mod cli;
 mod clock;
 pub mod convert;
 mod fate;
@@ -63,12 +67,13 @@ pub use async_trait::async_trait;
 pub use stellar_xdr as xdr;
 
 pub use account::{Account, Trustline};
+pub use bounds::{bid, time_bound, valid_until};
 pub use clock::{LedgerClock, LedgerTime};
 pub use fate::{
     PaymentFate, PaymentQuery, Settlement, Uncertainty, find_new_payments, find_payment,
     find_payments,
 };
-pub use holdings::{BASE_RESERVE, Holdings, bid, stroops, valid_until};
+pub use holdings::{BASE_RESERVE, Holdings, stroops};
 pub use local::local_devnet;
 pub use payment::{
     Authorization, MAX_PAYMENT_BYTES, MakePaymentError, PaymentError, SignedPayment,

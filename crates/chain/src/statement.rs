@@ -4,9 +4,7 @@ use std::collections::HashMap;
 
 use stellar_agent_protocol::{Address, Digest, Timestamp};
 
-use crate::convert::{sc_address, symbol};
 use crate::rpc::{EventFilter, Start, TopicSegment};
-use crate::xdr::ScVal;
 use crate::{Rpc, RpcError, Transfer};
 
 const EVENTS_PER_PAGE: u32 = 1000;
@@ -71,9 +69,8 @@ impl Statement {
         let is_long = last_ledger.saturating_sub(oldest) >= LONG_HISTORY_LEDGERS;
         let remembered = oldest + if is_long { MARGIN_LEDGERS } else { 1 };
         let first_ledger = remembered.max(since_ledger).min(last_ledger);
-        let [from, to] = parties(TopicSegment::Is(ScVal::Address(sc_address(holder))));
-        let name = TopicSegment::Is(ScVal::Symbol(symbol("transfer")));
-        let pattern = vec![name, from, to, TopicSegment::Rest];
+        let [from, to] = parties(TopicSegment::holder(holder));
+        let pattern = vec![TopicSegment::named("transfer"), from, to, TopicSegment::Rest];
         let filter =
             [EventFilter { contract_ids: vec![rpc.network().usdc()], topics: vec![pattern] }];
 

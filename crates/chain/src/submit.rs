@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use stellar_agent_protocol::{Digest, Network, Timestamp};
+use stellar_agent_protocol::{Network, Timestamp};
 use stellar_agent_transport::Causes;
 use tokio::time::{Instant, timeout};
 
@@ -202,9 +202,7 @@ impl Outcome {
     pub fn recorded(network: Network, record: TransactionRecord) -> Result<Self, RpcError> {
         let unreadable = |error| RpcError::malformed("getTransaction", error);
         let envelope = record.envelope.decode().map_err(unreadable)?;
-        let transaction = Digest(envelope.hash(network.id()).map_err(unreadable)?);
-        let settlement =
-            Settlement { transaction, ledger: record.ledger, closed_at: record.closed_at };
+        let settlement = Settlement::of(&record, &envelope, network).map_err(unreadable)?;
         let xdr::TransactionResult { fee_charged, result, .. } =
             record.result.decode().map_err(unreadable)?;
         Ok(if record.succeeded {

@@ -12,6 +12,9 @@ use crate::{EnvelopeSigner, Rpc, RpcError, SignerError, SimulationFailure};
 /// The lowest inclusion fee for one operation, in stroops.
 pub const BASE_FEE: u32 = 100;
 
+/// The source of a transaction that is only simulated, or whose call another one will carry.
+pub(crate) const NOBODY: AccountId = AccountId([0; 32]);
+
 /// A transaction could not be built, signed or read.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -189,19 +192,12 @@ pub struct SignedTransaction {
 impl SignedTransaction {
     /// Takes an envelope that was signed elsewhere.
     pub fn new(network: Network, envelope: TransactionEnvelope) -> Result<Self, TransactionError> {
-        let inner = match &envelope {
-            TransactionEnvelope::Tx(inner) => inner.clone(),
-            TransactionEnvelope::TxFeeBump(bump) => {
-                let xdr::FeeBumpTransactionInnerTx::Tx(inner) = &bump.tx.inner_tx;
-                inner.clone()
-            }
-            TransactionEnvelope::TxV0(_) => return Err(xdr::Error::Unsupported.into()),
-        };
+        let inner = unwrapped(&envelope).ok_or(xdr::Error::Unsupported)?.clone();
         Ok(Self {
             network,
             hash: Digest(envelope.hash(network.id())?),
             inner_hash: Digest(inner.hash(network.id())?),
-            valid_until: time_bound(&inner.tx).ok_or(TransactionError::NoTimeBound)?,
+            valid_until: max_time(&inner.tx).ok_or(TransactionError::NoTimeBound)?,
             envelope,
             inner,
         })
@@ -293,6 +289,18 @@ pub(crate) fn unsigned(tx: xdr::Transaction) -> TransactionEnvelope {
     TransactionEnvelope::Tx(xdr::TransactionV1Envelope { tx, signatures: xdr::VecM::default() })
 }
 
+/// The transaction without any fee bump. `None` for the obsolete form of envelope.
+pub(crate) fn unwrapped(envelope: &TransactionEnvelope) -> Option<&xdr::TransactionV1Envelope> {
+    match envelope {
+        TransactionEnvelope::Tx(inner) => Some(inner),
+        TransactionEnvelope::TxFeeBump(bump) => {
+            let xdr::FeeBumpTransactionInnerTx::Tx(inner) = &bump.tx.inner_tx;
+            Some(inner)
+        }
+        TransactionEnvelope::TxV0(_) => None,
+    }
+}
+
 fn total_fee(
     inclusion_fee: u32,
     operations: usize,
@@ -306,7 +314,7 @@ fn total_fee(
     bid.checked_add(resource_fee).filter(|_| resource_fee >= 0).ok_or(TransactionError::Fee)
 }
 
-fn time_bound(transaction: &xdr::Transaction) -> Option<Timestamp> {
+fn max_time(transaction: &xdr::Transaction) -> Option<Timestamp> {
     let bounds = match &transaction.cond {
         xdr::Preconditions::None => None,
         xdr::Preconditions::Time(bounds) => Some(bounds),

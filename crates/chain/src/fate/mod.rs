@@ -7,10 +7,11 @@ mod search;
 mod spend;
 
 use serde::{Deserialize, Serialize};
-use stellar_agent_protocol::{Digest, Timestamp};
+use stellar_agent_protocol::{Digest, Network, Timestamp};
 
 pub use self::search::{find_new_payments, find_payment, find_payments};
-use crate::Authorization;
+use crate::rpc::TransactionRecord;
+use crate::{Authorization, xdr};
 
 /// A payment to look for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,6 +37,18 @@ pub struct Settlement {
     pub ledger: u32,
     /// When that ledger closed.
     pub closed_at: Timestamp,
+}
+
+impl Settlement {
+    /// Where `record` is. `envelope` is its own, decoded.
+    pub(crate) fn of(
+        record: &TransactionRecord,
+        envelope: &xdr::TransactionEnvelope,
+        network: Network,
+    ) -> Result<Self, xdr::Error> {
+        let transaction = Digest(envelope.hash(network.id())?);
+        Ok(Self { transaction, ledger: record.ledger, closed_at: record.closed_at })
+    }
 }
 
 /// What the chain says of a payment. `Paid` and `Unpaid` are final.

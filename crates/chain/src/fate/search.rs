@@ -10,13 +10,12 @@ use stellar_agent_transport::Causes;
 use super::decide::{NonceReading, Search, Step, decide, shown_by};
 use super::spend::{Effects, Nonce, Spend};
 use super::{PaymentFate, PaymentQuery, Uncertainty};
-use crate::convert::{sc_address, symbol};
+
 use crate::rpc::{
     EventFilter, MAX_KEYS_PER_REQUEST, MAX_TRANSACTIONS_PER_PAGE, Start, TopicSegment,
     TransactionRecord,
 };
-use crate::xdr::{self, ScVal};
-use crate::{Authorization, Rpc, RpcError, Transfer};
+use crate::{Authorization, Rpc, RpcError, Transfer, xdr};
 
 /// Transactions that are looked up one by one, and at once. For more in one ledger, reading the
 /// whole ledger is cheaper.
@@ -310,8 +309,7 @@ async fn equal_transfers(
 }
 
 fn transfer_filter(transfer: &Transfer) -> EventFilter {
-    let name = |name| TopicSegment::Is(ScVal::Symbol(symbol(name)));
-    let holder = |address| TopicSegment::Is(ScVal::Address(sc_address(address)));
+    let (name, holder) = (TopicSegment::named, TopicSegment::holder);
     EventFilter {
         contract_ids: vec![transfer.asset],
         topics: vec![

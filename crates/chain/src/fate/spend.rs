@@ -4,7 +4,7 @@
 //! does not need. So a payment is made only by a transaction that created its nonce's ledger
 //! entry, carries its authorization, and holds the asset's own event for it.
 
-use stellar_agent_protocol::{Address, Digest, Network};
+use stellar_agent_protocol::{Address, Network};
 
 use super::Settlement;
 use crate::rpc::TransactionRecord;
@@ -40,9 +40,7 @@ impl Effects {
         }
         let envelope = record.envelope.decode().ok()?;
         let entries: Vec<_> = envelope.auths().filter_map(claim).collect();
-        let transaction = Digest(envelope.hash(network.id()).ok()?);
-        let settlement =
-            Settlement { transaction, ledger: record.ledger, closed_at: record.closed_at };
+        let settlement = Settlement::of(record, &envelope, network).ok()?;
         let (mut spent, mut transfers) = (Vec::new(), Vec::new());
         let mut read = |changes: &[xdr::LedgerEntryChange], events: &[xdr::ContractEvent]| {
             spent.extend(changes.iter().filter_map(spent_nonce));
@@ -128,7 +126,8 @@ fn spent_nonce(change: &xdr::LedgerEntryChange) -> Option<Nonce> {
 
 #[cfg(test)]
 mod tests {
-    use stellar_agent_protocol::{Amount, Timestamp};
+
+    use stellar_agent_protocol::{Amount, Digest, Timestamp};
 
     use super::*;
 

@@ -1,18 +1,15 @@
 //! Signing a payment.
 
-use stellar_agent_protocol::{AccountId, Address, Network};
+use stellar_agent_protocol::{Address, Network};
 
 use super::{Authorization, PaymentError, SignedPayment};
-use crate::convert::{list, muxed_account, sc_address, to_base64};
+use crate::convert::{list, muxed_account, to_base64};
 use crate::rpc::{AuthMode, Simulation};
-use crate::transaction::unsigned;
+use crate::transaction::{NOBODY, unsigned};
 use crate::{
-    BASE_FEE, PaymentSigner, Rpc, RpcError, SignerError, SimulationFailure, Transfer, operation,
-    xdr,
+    BASE_FEE, PaymentSigner, Rpc, RpcError, SignerError, SimulationFailure, Transfer, auth,
+    operation, xdr,
 };
-
-/// A facilitator moves the call into a transaction of its own, so the envelope names nobody.
-const NOBODY: AccountId = AccountId([0; 32]);
 
 /// A payment could not be made.
 #[derive(Debug, thiserror::Error)]
@@ -73,25 +70,7 @@ pub async fn sign_payment(
             signer: signer.address(),
         });
     }
-    let root_invocation = xdr::SorobanAuthorizedInvocation {
-        function: xdr::SorobanAuthorizedFunction::ContractFn(transfer.call()),
-        sub_invocations: xdr::VecM::default(),
-    };
-    // `Address` credentials rather than `AddressV2`, which older facilitators cannot read.
-    let preimage =
-        xdr::HashIdPreimage::SorobanAuthorization(xdr::HashIdPreimageSorobanAuthorization {
-            network_id: xdr::Hash(network.id()),
-            nonce,
-            signature_expiration_ledger: expiration_ledger,
-            invocation: root_invocation.clone(),
-        });
-    let credentials = xdr::SorobanCredentials::Address(xdr::SorobanAddressCredentials {
-        address: sc_address(transfer.from),
-        nonce,
-        signature_expiration_ledger: expiration_ledger,
-        signature: signer.sign_authorization(&preimage).await?,
-    });
-    let entry = xdr::SorobanAuthorizationEntry { credentials, root_invocation };
+    let entry = auth::sign(network, signer, transfer.call(), nonce, expiration_ledger).await?;
     seal(carrier(&transfer, list([entry])))
 }
 

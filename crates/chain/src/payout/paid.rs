@@ -5,8 +5,8 @@ use stellar_agent_protocol::{Address, Digest, Network};
 use super::Receiver;
 use crate::convert::{asset_contract, field, underlying_account};
 use crate::rpc::TransactionRecord;
-use crate::xdr::{self, TransactionEnvelope};
-use crate::{Settlement, Transfer, stroops};
+use crate::transaction::unwrapped;
+use crate::{Settlement, Transfer, stroops, xdr};
 
 /// A successful transaction, read as a list of transfers.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,14 +25,7 @@ impl Paid {
     /// `None` if the transaction failed, or its record is unreadable.
     pub fn by(record: &TransactionRecord, network: Network) -> Option<Self> {
         let envelope = record.envelope.decode().ok().filter(|_| record.succeeded)?;
-        let inner = match &envelope {
-            TransactionEnvelope::Tx(inner) => inner,
-            TransactionEnvelope::TxFeeBump(bump) => {
-                let xdr::FeeBumpTransactionInnerTx::Tx(inner) = &bump.tx.inner_tx;
-                inner
-            }
-            TransactionEnvelope::TxV0(_) => return None,
-        };
+        let inner = unwrapped(&envelope)?;
         let events: Vec<_> = match record.meta.decode().ok()? {
             xdr::TransactionMeta::V4(meta) => {
                 meta.operations.iter().map(|op| op.events.clone()).collect()
@@ -59,13 +52,8 @@ impl Paid {
                 transfers.extend(events.iter().filter_map(reported));
             }
         }
-        let transaction = Digest(envelope.hash(network.id()).ok()?);
         Some(Self {
-            settlement: Settlement {
-                transaction,
-                ledger: record.ledger,
-                closed_at: record.closed_at,
-            },
+            settlement: Settlement::of(record, &envelope, network).ok()?,
             inner_hash: Digest(inner.hash(network.id()).ok()?),
             memo: inner.tx.memo.clone(),
             transfers,

@@ -9,7 +9,7 @@ use stellar_agent_protocol::{AccountId, Address, Amount, Network};
 use crate::convert::{
     account_id, asset_contract, list, muxed_account, sc_address, underlying_account,
 };
-use crate::{Rpc, RpcError, Transfer, Trustline, operation, xdr};
+use crate::{Rpc, RpcError, Transfer, Trustline, auth, operation, xdr};
 
 /// The account data by which an exchange asks for a memo (SEP-29).
 const MEMO_REQUIRED: &str = "config.memo_required";
@@ -136,10 +136,7 @@ impl Receiver {
         // Left to the simulation, the node would choose what the signature allows.
         let only_this = xdr::SorobanAuthorizationEntry {
             credentials: xdr::SorobanCredentials::SourceAccount,
-            root_invocation: xdr::SorobanAuthorizedInvocation {
-                function: xdr::SorobanAuthorizedFunction::ContractFn(call.clone()),
-                sub_invocations: xdr::VecM::default(),
-            },
+            root_invocation: auth::only(call.clone()),
         };
         operation::invoke_contract(call, list([only_this]))
     }

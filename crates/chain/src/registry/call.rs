@@ -15,7 +15,7 @@ use crate::transaction::unsigned;
 use crate::xdr::{self, ScVal, SorobanAuthorizationEntry, SorobanCredentials};
 use crate::{
     EnvelopeSigner, LedgerClock, Outcome, PaymentSigner, Settlement, SignedTransaction,
-    TransactionBuilder, TransactionError, operation, submit,
+    TransactionBuilder, TransactionError, auth, operation, submit, time_bound,
 };
 
 /// Under the two minutes after which a watcher sends an answer again.
@@ -120,8 +120,7 @@ impl<T> Call<T> {
         let (account, history, bid) =
             tokio::try_join!(rpc.account(source), rpc.history(), crate::bid(rpc, true))?;
         let sequence = account.ok_or(RegistryError::NoAccount(source))?.next_sequence();
-        let now = Timestamp::now().max(history.latest_ledger_close_time);
-        let valid_until = now.checked_add(self.lifetime).unwrap_or(Timestamp::MAX);
+        let valid_until = time_bound(history.latest_ledger_close_time, self.lifetime);
         let transaction = |auth| {
             TransactionBuilder::new(source, sequence, valid_until)
                 .inclusion_fee(bid)
@@ -181,16 +180,12 @@ impl<T> Call<T> {
     ) -> Result<(), RegistryError> {
         let unexpected = || RegistryError::Unexpected("request for authorization");
         // The node wrote the entry. Nobody signs for more than this call, whatever it says.
-        let invocation = xdr::SorobanAuthorizedInvocation {
-            function: xdr::SorobanAuthorizedFunction::ContractFn(self.invocation.clone()),
-            sub_invocations: list([]),
-        };
-        if entry.root_invocation != invocation {
+        if entry.root_invocation != auth::only(self.invocation.clone()) {
             return Err(unexpected());
         }
-        let mut credentials = match &entry.credentials {
+        let credentials = match &entry.credentials {
             SorobanCredentials::SourceAccount => return Ok(()),
-            SorobanCredentials::Address(it) | SorobanCredentials::AddressV2(it) => it.clone(),
+            SorobanCredentials::Address(it) | SorobanCredentials::AddressV2(it) => it,
             _ => return Err(unexpected()),
         };
         let address = convert::address(&credentials.address).ok_or_else(unexpected)?;
@@ -199,17 +194,10 @@ impl<T> Call<T> {
 
         let seconds = u32::try_from(self.lifetime.as_secs()).unwrap_or(u32::MAX);
         let ledgers = seconds.saturating_mul(LEDGERS_PER_SECOND).min(MAX_SIGNATURE_LEDGERS);
-        credentials.signature_expiration_ledger = latest_ledger.saturating_add(ledgers);
-        let preimage =
-            xdr::HashIdPreimage::SorobanAuthorization(xdr::HashIdPreimageSorobanAuthorization {
-                network_id: xdr::Hash(self.contract.rpc.network().id()),
-                nonce: credentials.nonce,
-                signature_expiration_ledger: credentials.signature_expiration_ledger,
-                invocation,
-            });
-        credentials.signature =
-            signer.sign_authorization(&preimage).await.map_err(TransactionError::from)?;
-        entry.credentials = SorobanCredentials::Address(credentials);
+        let (network, call) = (self.contract.rpc.network(), self.invocation.clone());
+        let expiry = latest_ledger.saturating_add(ledgers);
+        let signed = auth::sign(network, &**signer, call, credentials.nonce, expiry).await;
+        *entry = signed.map_err(TransactionError::from)?;
         Ok(())
     }
 }

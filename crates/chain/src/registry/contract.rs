@@ -1,16 +1,14 @@
 //! What both registries share: simulated calls, and pages of events.
 
-use stellar_agent_protocol::{AccountId, Address, Timestamp};
+use stellar_agent_protocol::{Address, Timestamp};
 
 use super::value::FromValue;
 use super::{Refusal, Registry, RegistryError};
 use crate::convert::{list, sc_address, symbol};
 use crate::rpc::{AuthMode, EventFilter, EventPage, Simulation, Start, TopicSegment};
+use crate::transaction::NOBODY;
 use crate::xdr::{self, ScVal};
 use crate::{Rpc, RpcError, SimulationFailure, TransactionBuilder, operation};
-
-/// A simulation checks neither the source account nor the time bound.
-const NOBODY: AccountId = AccountId([0; 32]);
 
 #[derive(Debug, Clone)]
 pub(super) struct Contract {
@@ -87,9 +85,4 @@ impl Contract {
             _ => error.into(),
         })
     }
-}
-
-/// The first topic of the event called `name`.
-pub(super) fn named(name: &'static str) -> TopicSegment {
-    TopicSegment::Is(ScVal::Symbol(symbol(name)))
 }

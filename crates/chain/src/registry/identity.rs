@@ -2,7 +2,7 @@
 
 use stellar_agent_protocol::Address;
 
-use super::contract::{Contract, named};
+use super::contract::Contract;
 use super::value::{FromValue, address, get, text};
 use super::{Call, Refusal, RegistryError};
 use crate::rpc::{Event, Start, TopicSegment};
@@ -86,7 +86,8 @@ impl IdentityRegistry {
     /// A page of registrations and URI changes from `start` on. A start that the node no longer
     /// has gives [`RegistryError::Forgotten`]: read the agents one by one then.
     pub async fn changes(&self, start: &Start) -> Result<AgentChanges, RegistryError> {
-        let topics = ["registered", "uri_updated"].map(|it| vec![named(it), TopicSegment::Rest]);
+        let topics = ["registered", "uri_updated"]
+            .map(|it| vec![TopicSegment::named(it), TopicSegment::Rest]);
         let page = self.0.events(start, None, topics.into(), EVENTS_PER_PAGE).await?;
         let is_short = page.events.len() < EVENTS_PER_PAGE as usize;
         let scanned = page.scanned_through(EVENTS_PER_PAGE);

@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use data_url::DataUrl;
 use serde_json::{Value, json};
+use stellar_agent_protocol::manifest::ProviderInfo;
 use stellar_agent_protocol::{Digest, JsonError, Manifest, json};
 use stellar_agent_transport::HttpClient;
 
@@ -14,7 +15,6 @@ const MANIFEST_VERSION: &str = "1";
 const WEB_SERVICE: &str = "web";
 /// The most that the 8004 explorer reads.
 const MAX_BYTES: usize = 1024 * 1024;
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// A registration file could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -60,8 +60,13 @@ pub struct Endpoint<'a> {
 impl Registration {
     /// The file that rule I1 asks of the provider whose manifest is at `manifest_url`.
     pub fn for_manifest(manifest_url: &str, manifest: &Manifest) -> Self {
-        let mut file = Self::new(&manifest.provider.name, manifest_url, &manifest.base_url);
-        if let Some(description) = &manifest.provider.description {
+        Self::for_provider(&manifest.provider, manifest_url, &manifest.base_url)
+    }
+
+    /// As [`new`](Self::new), with the provider's description if it has one.
+    pub fn for_provider(provider: &ProviderInfo, manifest_url: &str, base_url: &str) -> Self {
+        let mut file = Self::new(&provider.name, manifest_url, base_url);
+        if let Some(description) = &provider.description {
             file.0["description"] = description.as_str().into();
         }
         file
@@ -85,7 +90,7 @@ impl Registration {
         if bytes.len() > MAX_BYTES {
             return Err(RegistrationError::TooLarge);
         }
-        let document = json::parse(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes))?;
+        let document = json::parse(bytes)?;
         document.is_object().then_some(Self(document)).ok_or(RegistrationError::NotAnObject)
     }
 
@@ -150,7 +155,7 @@ impl Registration {
 
     /// The SHA-256 of its canonical JSON.
     pub fn sha256(&self) -> Result<Digest, JsonError> {
-        json::canonical(&self.0).map(Digest::of)
+        json::canonical_hash(&self.0)
     }
 
     /// The file as an agent URI that needs no host.

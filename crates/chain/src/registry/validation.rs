@@ -2,7 +2,7 @@
 
 use stellar_agent_protocol::{Address, Digest};
 
-use super::contract::{Contract, named};
+use super::contract::Contract;
 use super::value::{self, FromValue, address, get, text};
 use super::{Call, Refusal, RegistryError};
 use crate::rpc::{Start, TopicSegment};
@@ -144,7 +144,8 @@ impl ValidationRegistry {
         since: u32,
     ) -> Result<Option<ScVal>, RegistryError> {
         let about = [address(status.validator), status.agent_id.into(), value::hash(hash)];
-        let topics: Vec<_> = [named(name)].into_iter().chain(about.map(TopicSegment::Is)).collect();
+        let topics: Vec<_> =
+            [TopicSegment::named(name)].into_iter().chain(about.map(TopicSegment::Is)).collect();
         let (mut start, mut found, last) = (Start::Ledger(since), None, status.last_update);
         for _ in 0..MAX_EVENT_PAGES {
             let page = self.0.events(&start, Some(last), vec![topics.clone()], EVENTS_PER_PAGE);

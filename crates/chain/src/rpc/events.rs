@@ -7,7 +7,7 @@ use stellar_agent_protocol::{Address, Digest, Timestamp};
 
 use super::wire::{Number, Xdr};
 use super::{Rpc, RpcError, Start};
-use crate::convert::to_base64;
+use crate::convert::{sc_address, symbol, to_base64};
 use crate::{Transfer, xdr};
 
 /// Which contract events to list. A node takes five filters, and five items in each list.
@@ -31,6 +31,17 @@ pub enum TopicSegment {
     Any,
     /// Any further values. Only at the end; without it, the lengths must match.
     Rest,
+}
+
+impl TopicSegment {
+    /// The first topic of the event called `name`.
+    pub(crate) fn named(name: &'static str) -> Self {
+        Self::Is(xdr::ScVal::Symbol(symbol(name)))
+    }
+
+    pub(crate) fn holder(address: Address) -> Self {
+        Self::Is(xdr::ScVal::Address(sc_address(address)))
+    }
 }
 
 impl Serialize for TopicSegment {
