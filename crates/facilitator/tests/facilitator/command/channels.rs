@@ -99,6 +99,13 @@ async fn at_a_terminal_pubnet_asks_before_it_spends() {
             async { while !screen.next_line().await.unwrap().unwrap().contains(last_words) {} };
         operator.closing(shown).await;
         assert_eq!(operator.channels().len(), channels);
+
+        // Killing `script` would leave the facilitator running, so it gets a Ctrl-C.
+        let is_serving = channels > 0;
+        if is_serving {
+            child.stdin.as_mut().unwrap().write_all(b"\x03").await.unwrap();
+        }
+        assert_eq!(child.wait().await.unwrap().success(), is_serving);
     }
 }
 
