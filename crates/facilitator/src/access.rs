@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
-use axum::http::header::AUTHORIZATION;
 use stellar_agent_protocol::Digest;
+use stellar_agent_transport::bearer_token;
 use subtle::{Choice, ConstantTimeEq};
 
 /// Even in hex this is 128 bits, so wrong guesses need no rate limit.
@@ -28,11 +28,6 @@ impl Access {
             Self::Keys(keys) => bearer_token(headers).is_some_and(|token| keys.contains(token)),
         }
     }
-}
-
-fn bearer_token(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim_start())
 }
 
 /// One or more API keys. Only their hashes are kept.

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use stellar_agent_chain::{BASE_FEE, Rpc, RpcError};
+use stellar_agent_transport::Causes;
 use tokio::sync::Mutex;
 
 use crate::refusal::Refusal;
@@ -80,7 +81,7 @@ impl Market {
             None => Rates::QUIET,
         };
         let rates = read(rpc, last).await.unwrap_or_else(|error| {
-            tracing::warn!(%error, "cannot read fee statistics; keeping the last bid");
+            tracing::warn!(error = %Causes(&error), "cannot read fee statistics; keeping the last bid");
             last
         });
         *known = Some((ledger, rates));

@@ -9,9 +9,9 @@ use hmac::{Hmac, Mac};
 use sha2::Sha256;
 use stellar_agent_chain::{
     Account, EnvelopeSigner, Keypair, LedgerClock, Outcome, Rejection, Rpc, RpcError,
-    TransactionBuilder, TransactionError, operation, submit, xdr,
+    TransactionBuilder, TransactionError, operation, submit, time_bound, xdr,
 };
-use stellar_agent_protocol::{AccountId, Digest, Network, Timestamp};
+use stellar_agent_protocol::{AccountId, Amount, Digest, Network};
 use zeroize::Zeroizing;
 
 /// The most channels of one key: over three times the transfers that a pubnet ledger holds.
@@ -59,9 +59,8 @@ impl Xlm {
 impl fmt::Display for Xlm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sign = if self.0 < 0 { "-" } else { "" };
-        let (whole, fraction) = ((self.0 / Self::STROOPS).abs(), (self.0 % Self::STROOPS).abs());
-        let digits = format!("{whole}.{fraction:07}");
-        write!(f, "{sign}{} XLM", digits.trim_end_matches('0').trim_end_matches('.'))
+        // XLM has seven decimals, like USDC.
+        write!(f, "{sign}{} XLM", Amount::from_units(self.0.unsigned_abs()).usdc())
     }
 }
 
@@ -172,8 +171,7 @@ impl Provisioner {
             // The sequence number is read first: if the channels change after that, it is stale,
             // and the transaction is refused free of charge.
             let sequence = self.source_account().await?.next_sequence();
-            let now = Timestamp::now().max(self.clock.latest().closed_at);
-            let valid_until = now.checked_add(TRANSACTION_LIFETIME).unwrap_or(now);
+            let valid_until = time_bound(self.clock.latest().closed_at, TRANSACTION_LIFETIME);
             let mut builder =
                 TransactionBuilder::new(source, sequence, valid_until).inclusion_fee(BID);
             let mut signers: Vec<&dyn EnvelopeSigner> = vec![&self.source];

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use stellar_agent_chain::rpc::Simulation;
 use stellar_agent_chain::{
     LedgerClock, Outcome, SignedPayment, SignedTransaction, TransactionBuilder, TransactionError,
+    time_bound,
 };
-use stellar_agent_protocol::{Digest, Timestamp};
+use stellar_agent_protocol::Digest;
 use stellar_agent_transport::Causes;
 use tokio::time::sleep;
 
@@ -158,9 +159,7 @@ impl Settlement {
         bid: u32,
     ) -> Result<SignedTransaction, TransactionError> {
         let (Engine { settings, fee_payer, .. }, payment) = (&*self.engine, &self.offer.payment);
-        // The chain's time counts if this machine's is behind.
-        let now = Timestamp::now().max(clock.latest().closed_at);
-        let valid_until = now.checked_add(settings.transaction_lifetime).unwrap_or(Timestamp::MAX);
+        let valid_until = time_bound(clock.latest().closed_at, settings.transaction_lifetime);
         let inner = TransactionBuilder::new(lease.key().account(), sequence, valid_until)
             // In a later ledger it would fail, and we would pay for that.
             .last_ledger(payment.authorization().expiration_ledger)

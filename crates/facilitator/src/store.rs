@@ -7,6 +7,7 @@ use std::time::Duration;
 use stellar_agent_chain::{SignedPayment, SignedTransaction};
 use stellar_agent_database::{Database, DatabaseError, Location, Migrations, params};
 use stellar_agent_protocol::{Digest, Network};
+use stellar_agent_transport::Causes;
 use tokio::time::{Instant, sleep};
 
 use crate::StartError;
@@ -254,7 +255,8 @@ impl Store {
 
     pub async fn unfinished(&self) -> Result<Vec<Unfinished>, DatabaseError> {
         let network = self.network;
-        let corrupt = || DatabaseError::Corrupt("an envelope holds no payment".into());
+        let corrupt =
+            |why: Causes<'_>| DatabaseError::Corrupt(format!("a settlement's envelope: {why}"));
         self.database
             .read(move |tx| {
                 tx.all(
@@ -263,9 +265,9 @@ impl Store {
                     params![network.as_str()],
                     |row| {
                         let transaction = SignedTransaction::from_base64(network, row.get(0)?);
-                        let transaction = transaction.map_err(|_| corrupt())?;
-                        let payment =
-                            SignedPayment::sent_in(&transaction).map_err(|_| corrupt())?;
+                        let transaction = transaction.map_err(|error| corrupt(Causes(&error)))?;
+                        let payment = SignedPayment::sent_in(&transaction)
+                            .map_err(|error| corrupt(Causes(&error)))?;
                         Ok(Unfinished { payment, transaction, since_ledger: row.get(1)? })
                     },
                 )

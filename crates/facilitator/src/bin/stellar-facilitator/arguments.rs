@@ -1,23 +1,21 @@
 //! The command line, and what it means.
 
 use std::env::{self, VarError};
-use std::fs::File;
-use std::io::Read;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use clap::{Args, Parser, Subcommand, value_parser};
 use stellar_agent_chain::Keypair;
 use stellar_agent_facilitator::provision::{MAX_CHANNELS, Xlm};
 use stellar_agent_facilitator::{Access, ApiKeys, Settings};
-use stellar_agent_protocol::{Address, Amount, Network};
-use stellar_agent_transport::cli::{CompletionsArgs, MetricsArgs, TlsArgs, UsageError};
+use stellar_agent_protocol::{Address, Amount, Network, flags};
+use stellar_agent_transport::cli::{CompletionsArgs, MetricsArgs, TlsArgs, UsageError, read_text};
 use zeroize::Zeroizing;
 
 const KEYS_VARIABLE: &str = "FACILITATOR_API_KEYS";
 /// Room for thousands of keys with comments.
-const MAX_KEY_FILE_BYTES: u64 = 1024 * 1024;
+const MAX_KEY_FILE_BYTES: usize = 1024 * 1024;
 /// 0.01 USDC: well above a settlement's fee.
 const OPEN_MIN_AMOUNT: Amount = Amount::from_units(100_000);
 /// Settlements a minute: two in each ledger of a public network.
@@ -70,7 +68,7 @@ pub struct Common {
     #[arg(long, value_name = "DIR", default_value = "facilitator-data")]
     pub data: PathBuf,
     /// stellar:testnet or stellar:pubnet
-    #[arg(long, env = "NETWORK", default_value_t = Network::Testnet)]
+    #[arg(long, env = "NETWORK", default_value_t = Network::Testnet, value_parser = flags::network)]
     pub network: Network,
     /// Stellar RPC URLs; after an outage the next is used [default: the public testnet's]
     #[arg(long, value_name = "URL", value_delimiter = ',')]
@@ -103,7 +101,7 @@ pub struct Serve {
     #[arg(long)]
     open: bool,
     /// The smallest payment to settle [default: any; with --open, 0.01]
-    #[arg(long, value_name = "USDC", value_parser = Amount::parse_usdc)]
+    #[arg(long, value_name = "USDC", value_parser = flags::usdc)]
     min_amount: Option<Amount>,
     /// Settlements a minute for each payer [default: unlimited; with --open, 24]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
@@ -119,7 +117,7 @@ pub struct Serve {
     #[arg(long, value_name = "XLM", value_parser = stroops, default_value = default_budget())]
     daily_budget: u64,
     /// Asset contracts to settle besides USDC
-    #[arg(long, value_name = "C…", value_delimiter = ',', value_parser = contract)]
+    #[arg(long, value_name = "C…", value_delimiter = ',', value_parser = flags::contract)]
     asset: Vec<Address>,
     #[command(flatten)]
     pub tls: TlsArgs,
@@ -187,7 +185,8 @@ impl Serve {
         let (place, text) = match (&self.api_keys_file, env::var(KEYS_VARIABLE)) {
             (Some(path), _) => {
                 let place = path.display().to_string();
-                let text = read(path).with_context(|| format!("cannot read {place}"))?;
+                let text = read_text(path, MAX_KEY_FILE_BYTES)
+                    .with_context(|| format!("cannot read {place}"))?;
                 (place, text)
             }
             (None, Ok(text)) => (KEYS_VARIABLE.to_owned(), text),
@@ -201,13 +200,6 @@ impl Serve {
     }
 }
 
-fn read(path: &Path) -> anyhow::Result<String> {
-    let mut text = String::new();
-    let bytes = File::open(path)?.take(MAX_KEY_FILE_BYTES + 1).read_to_string(&mut text)?;
-    ensure!(bytes as u64 <= MAX_KEY_FILE_BYTES, "it is over {MAX_KEY_FILE_BYTES} bytes");
-    Ok(text)
-}
-
 fn default_budget() -> &'static str {
     let budget = Xlm(Settings::default().daily_budget.cast_signed()).to_string();
     budget.leak().trim_end_matches(" XLM")
@@ -215,13 +207,8 @@ fn default_budget() -> &'static str {
 
 fn stroops(xlm: &str) -> Result<u64, &'static str> {
     // XLM has seven decimals, like USDC.
-    let stroops = Amount::parse_usdc(xlm).ok().and_then(|it| u64::try_from(it.units()).ok());
+    let stroops = flags::usdc(xlm).ok().and_then(|it| u64::try_from(it.units()).ok());
     stroops.filter(|stroops| *stroops > 0).ok_or("expected XLM above zero, such as 100 or 2.5")
-}
-
-fn contract(text: &str) -> Result<Address, &'static str> {
-    let contract = text.parse().ok().filter(|address| matches!(address, Address::Contract(_)));
-    contract.ok_or("expected an asset's contract address, which starts with C")
 }
 
 #[cfg(test)]
