@@ -58,6 +58,7 @@
 mod bridge;
 mod catalog;
 pub mod content;
+mod greeting;
 mod handover;
 pub mod http;
 mod passthrough;

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 use stellar_agent_database::{DatabaseError, Row, Transaction, params};
 use stellar_agent_protocol::{Digest, Timestamp};
+use stellar_agent_transport::Causes;
 
 use crate::journal::{corrupt, from_json, to_json};
 use crate::wallet::Settings;
@@ -111,7 +112,7 @@ impl Wallet {
             let now = now_ms();
             tx.execute(&format!("DELETE FROM approvals WHERE NOT ({IS_OPEN})"), params![now])?;
             let sql = "SELECT id FROM approvals WHERE purchase = ?1";
-            if let Some(id) = tx.one(sql, params![&purchase.0], read_id)? {
+            if let Some(id) = tx.one(sql, params![&purchase.0], |row| row.parse(0))? {
                 return Ok(id);
             }
             tx.execute(
@@ -174,7 +175,11 @@ impl PaymentClient {
         let purchase = purchase(&quote);
         match self.journal.database.read(move |tx| is_granted(tx, purchase)).await {
             Ok(true) => Ok(quote.with_consent(Consent::Granted(purchase))),
-            Ok(false) | Err(_) => Err(quote),
+            Ok(false) => Err(quote),
+            Err(error) => {
+                tracing::warn!("cannot look for an earlier approval: {}", Causes(&error));
+                Err(quote)
+            }
         }
     }
 }
@@ -183,13 +188,9 @@ fn now_ms() -> i64 {
     Timestamp::now().as_millisecond()
 }
 
-fn read_id(row: &Row<'_>) -> Result<ApprovalId, DatabaseError> {
-    row.get::<&str>(0)?.parse().map_err(|_| corrupt("an approval's id"))
-}
-
 fn read_approval(row: &Row<'_>) -> Result<Approval, DatabaseError> {
     Ok(Approval {
-        id: read_id(row)?,
+        id: row.parse(0)?,
         terms: from_json(row.get(1)?)?,
         input: row.get(2)?,
         expires_at: Timestamp::from_millisecond(row.get(3)?).map_err(|_| corrupt("a time"))?,

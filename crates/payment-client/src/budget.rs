@@ -110,7 +110,7 @@ fn expired_holds(
          WHERE network = ?1 AND expiration_ledger <= ?2 ORDER BY expiration_ledger LIMIT ?3",
         params![&network.to_string(), ledger, HOLDS_PER_REVIEW],
         |row| {
-            let id = row.get::<&str>(0)?.parse().map_err(|_| corrupt("a job id"))?;
+            let id = row.parse(0)?;
             let (authorization, since_ledger) = (from_json(row.get(1)?)?, row.get(2)?);
             Ok((id, PaymentQuery { authorization, since_ledger, hint: None }))
         },

@@ -144,7 +144,7 @@ pub enum WalletError {
     #[error("that is not the owner's passphrase")]
     WrongPassphrase,
     /// There is no passphrase to check against.
-    #[error("this wallet has no owner passphrase; set one with `stellar-pay passphrase set`")]
+    #[error("this wallet has no owner passphrase; set one with `stellar-pay passphrase`")]
     NoPassphrase,
     /// A new passphrase has fewer characters than this.
     #[error("a passphrase needs at least {0} characters; a few unrelated words make a good one")]

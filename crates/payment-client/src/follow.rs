@@ -3,21 +3,18 @@
 use std::time::Duration;
 
 use stellar_agent_chain::{PaymentFate, RpcError, Settlement, Uncertainty, find_payment};
-use stellar_agent_protocol::{Charged, Digest, JobId, JobView, header};
-use stellar_agent_transport::http::header::{ACCEPT, CONTENT_TYPE};
-use stellar_agent_transport::http::{self, HeaderValue, Request};
-use stellar_agent_transport::{Bytes, Limits};
+use stellar_agent_protocol::{Charged, Digest, JobId, JobView};
+use stellar_agent_transport::Bytes;
+use stellar_agent_transport::http::{self, Request};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::answer::{Answer, Ask, jitter};
 use crate::journal::Entry;
-use crate::quote::JSON;
 use crate::sign::Signed;
-use crate::{Approved, Ending, Job, PayError, Payment, PaymentClient, Progress, Trouble};
+use crate::{
+    Approved, Ending, Job, PayError, Payment, PaymentClient, Progress, Trouble, job_request,
+};
 
-/// A provider may hold a request for 30 s (J9), after settling for a few ledgers. The size leaves
-/// room for files in an output.
-const JOB_LIMITS: Limits = Limits { deadline: Duration::from_secs(90), max_body: 64 * 1024 * 1024 };
 /// How long past a payment's life a result is held back while the chain is asked about it.
 const CONFIRMATION_GRACE: Duration = Duration::from_secs(30);
 /// The longest wait between two looks at the chain: one public ledger.
@@ -187,7 +184,7 @@ impl<'a> Following<'a> {
             self.report(Progress::Sending);
         }
         let job = &self.entry.job;
-        match self.client.http.send(request, JOB_LIMITS).await {
+        match self.client.http.send(request, job_request::LIMITS).await {
             Ok(response) => Answer::read(&response, ask, job.id, &job.terms.service),
             Err(error) => Answer::Trouble(Trouble::Unreachable(error)),
         }
@@ -195,24 +192,13 @@ impl<'a> Following<'a> {
 
     fn request(&self, ask: Ask) -> Result<Request<Bytes>, http::Error> {
         let Entry { job, order, signed_payment, .. } = &self.entry;
-        let secret = |text: &str| {
-            HeaderValue::try_from(text).map(|mut value| {
-                value.set_sensitive(true);
-                value
-            })
-        };
-        let request = Request::builder()
-            .header(ACCEPT, JSON)
-            .header(header::JOB_TOKEN, secret(order.token.expose())?);
+        let token = order.token.expose();
         match (ask, signed_payment) {
-            (Ask::CreateJob, Some(payment)) => request
-                .method(http::Method::POST)
-                .uri(&order.create_url)
-                .header(CONTENT_TYPE, JSON)
-                .header(header::IDEMPOTENCY_KEY, job.id.to_string())
-                .header(header::PAYMENT_SIGNATURE, secret(payment)?)
-                .body(order.input.clone().into()),
-            _ => request.uri(&order.result_url).body(Bytes::new()),
+            (Ask::CreateJob, Some(payment)) => {
+                let input = order.input.clone().into();
+                job_request::create_job(&order.create_url, job.id, token, payment, input)
+            }
+            _ => job_request::get_result(&order.result_url, token),
         }
     }
 

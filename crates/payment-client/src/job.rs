@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 use stellar_agent_chain::{Authorization, Settlement, Uncertainty};
 use stellar_agent_protocol::{
-    Address, Amount, Charge, Charged, JobId, JobView, Network, PaymentReceipt, RefundReceipt,
-    Timestamp,
+    Address, Amount, Charge, Charged, JobId, JobStatus, JobView, Network, PaymentReceipt,
+    RefundReceipt, Timestamp,
 };
 
 /// What a buyer approves. Nothing else is ever signed for.
@@ -155,6 +155,18 @@ impl Ending {
 }
 
 impl Job {
+    /// How it stands at the provider, in one word: `unfinished`, `succeeded`, `failed`,
+    /// `refused` or `lapsed`.
+    pub fn state(&self) -> &'static str {
+        match &self.ending {
+            None => "unfinished",
+            Some(Ending::Finished(view)) if view.status == JobStatus::Succeeded => "succeeded",
+            Some(Ending::Finished(_)) => "failed",
+            Some(Ending::Refused { .. }) => "refused",
+            Some(Ending::Lapsed) => "lapsed",
+        }
+    }
+
     /// The output, if the job succeeded. It is the provider's text.
     pub fn output(&self) -> Option<&RawValue> {
         self.providers_view()?.output.as_deref()

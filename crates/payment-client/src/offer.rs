@@ -89,9 +89,14 @@ fn read_offer(url: String, body: &[u8], mode: Mode) -> Result<Offer, QuoteError>
 }
 
 pub(crate) fn manifest_url(text: &str, mode: Mode) -> Option<String> {
+    document_url(text, DEFAULT_PATH, mode)
+}
+
+/// `text` as a URL that may be fetched. A bare origin stands for its `default_path`.
+pub(crate) fn document_url(text: &str, default_path: &str, mode: Mode) -> Option<String> {
     let mut url = Url::parse(text).ok()?;
     if url.path() == "/" && url.query().is_none() {
-        url.set_path(DEFAULT_PATH);
+        url.set_path(default_path);
     }
     url.set_fragment(None);
     mode.check_manifest_url(url.as_str()).is_ok().then(|| url.into())

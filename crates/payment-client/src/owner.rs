@@ -7,10 +7,9 @@ use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use stellar_agent_database::{Transaction, params};
 use stellar_agent_transport::off_runtime;
-use zeroize::Zeroizing;
 
 use crate::journal::corrupt;
-use crate::wallet::Settings;
+use crate::wallet::{Settings, as_meant};
 use crate::{Wallet, WalletError};
 
 /// Whoever can run the command can guess as fast as Argon2 allows.
@@ -80,9 +79,4 @@ impl Wallet {
     pub async fn require_owner(&self, owner: Option<&Owner>) -> Result<(), WalletError> {
         self.settings().await?.require_owner(owner)
     }
-}
-
-/// Without what an editor or a pipe puts around it.
-fn as_meant(passphrase: &str) -> Zeroizing<String> {
-    Zeroizing::new(passphrase.trim_start_matches('\u{feff}').trim().to_owned())
 }

@@ -16,8 +16,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter, Tool,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ListToolsResult,
+    PaginatedRequestParams, ServerConfig, SubscriptionFilter, Tool,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -35,7 +35,7 @@ use self::jobs::Jobs;
 use self::purchase::Order;
 use self::shown::{Deal, Shown, Target};
 use self::tools::OWN_TOOLS;
-use crate::{Catalog, Listed, content};
+use crate::{Catalog, Listed, content, greeting};
 
 /// Leaves time to fetch a result's images within the 60 s after which hosts give up.
 const DEFAULT_JOB_WAIT: Duration = Duration::from_secs(45);
@@ -131,10 +131,7 @@ impl Bridge {
 
 impl ServerHandler for Bridge {
     fn get_info(&self) -> ServerConfig {
-        let capabilities = ServerCapabilities::builder().enable_tools().enable_tool_list_changed();
-        ServerConfig::new(capabilities.build())
-            .with_server_info(Implementation::new("stellar-mcp-bridge", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+        greeting::with_instructions(INSTRUCTIONS)
     }
 
     async fn list_tools(

@@ -2,7 +2,7 @@
 
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::json;
-use stellar_agent_payment_client::{Ending, Job, Payment, Refusal};
+use stellar_agent_payment_client::{Job, Payment, Refusal};
 use stellar_agent_protocol::{Amount, JobId};
 use stellar_agent_transport::Causes;
 
@@ -42,14 +42,7 @@ impl Call<'_> {
 }
 
 fn entry(job: &Job) -> String {
-    let state = match (job.output(), &job.ending) {
-        (Some(_), _) => "succeeded",
-        (None, Some(Ending::Finished(_))) => "failed",
-        (None, Some(Ending::Refused { .. })) => "refused",
-        (None, Some(Ending::Lapsed)) => "lapsed",
-        (None, None) => "unfinished",
-    };
-    let terms = &job.terms;
+    let (state, terms) = (job.state(), &job.terms);
     let source = json!({
         "provider": terms.provider, "manifest_url": terms.manifest_url, "service": terms.service,
     });

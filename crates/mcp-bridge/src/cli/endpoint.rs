@@ -1,9 +1,9 @@
 //! Where the command serves: stdio, or a port.
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::env;
+use std::io::{self, IsTerminal, Write};
 use std::net::{IpAddr, SocketAddr};
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::Args;
@@ -11,7 +11,7 @@ use serde_json::json;
 use stellar_agent_mcp_bridge::http::{self, Access, BearerToken};
 use stellar_agent_mcp_bridge::rmcp::ServerHandler;
 use stellar_agent_mcp_bridge::stdio;
-use stellar_agent_transport::cli::{TlsArgs, UsageError};
+use stellar_agent_transport::cli::{TlsArgs, UsageError, read_text};
 use stellar_agent_transport::{Server, shutdown_signal};
 
 const TOKEN_VARIABLE: &str = "STELLAR_MCP_TOKEN";
@@ -98,7 +98,8 @@ impl HttpArgs {
         let (source, text) = match (&self.token_file, env::var_os(TOKEN_VARIABLE)) {
             // The path is left out, in case the token itself was typed there.
             (Some(path), _) => {
-                ("--token-file", read_token_file(path).context("cannot read --token-file")?)
+                let text = read_text(path, MAX_TOKEN_FILE_BYTES);
+                ("--token-file", text.context("cannot read --token-file")?)
             }
             (None, Some(text)) => (TOKEN_VARIABLE, text.to_string_lossy().into_owned()),
             (None, None) => return Ok(None),
@@ -117,11 +118,4 @@ impl HttpArgs {
         let access = hosts.try_fold(access, |access, host| access.allow_host(host))?;
         self.allow_origin.iter().try_fold(access, |access, origin| access.allow_origin(origin))
     }
-}
-
-fn read_token_file(path: &Path) -> anyhow::Result<String> {
-    let mut bytes = Vec::new();
-    fs::File::open(path)?.take(MAX_TOKEN_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    anyhow::ensure!(bytes.len() <= MAX_TOKEN_FILE_BYTES, "it is over {MAX_TOKEN_FILE_BYTES} bytes");
-    Ok(String::from_utf8(bytes)?)
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::{Method, StatusCode};
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
@@ -16,7 +16,7 @@ use futures_util::StreamExt;
 use rmcp::ServerHandler;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use stellar_agent_transport::{Server, health_router};
+use stellar_agent_transport::{Server, bearer_token, health_router};
 use tokio_util::sync::CancellationToken;
 
 pub use self::access::{Access, AccessError, BearerToken};
@@ -59,16 +59,11 @@ pub async fn serve(server: Server, router: Router, shutdown: impl Future<Output 
 }
 
 async fn require_token(State(token): State<BearerToken>, request: Request, next: Next) -> Response {
-    let credentials = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-    match credentials.and_then(|credentials| credentials.split_once(' ')) {
-        Some((scheme, given)) if scheme.eq_ignore_ascii_case("bearer") && token.is(given) => {
-            next.run(request).await
-        }
-        _ => {
-            let advice = "Send the bridge's token as `Authorization: Bearer <token>`.\n";
-            (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], advice).into_response()
-        }
+    if bearer_token(request.headers()).is_some_and(|given| token.is(given)) {
+        return next.run(request).await;
     }
+    let advice = "Send the bridge's token as `Authorization: Bearer <token>`.\n";
+    (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], advice).into_response()
 }
 
 async fn end_idle_stream(

@@ -11,9 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
-    SubscriptionFilter,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, ServerConfig, SubscriptionFilter,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -22,13 +21,14 @@ use serde_json::Value;
 use stellar_agent_chain::{Authorization, SignedPayment};
 use stellar_agent_protocol::binding_hash;
 use stellar_agent_protocol::x402::{self, PaymentPayload, reason};
+use stellar_agent_transport::Causes;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use self::link::Link;
 use self::relay::{Order, Relay};
 use self::ticket::Ticket;
-use crate::{Catalog, content};
+use crate::{Catalog, content, greeting};
 
 /// Where a call carries its payment.
 const PAYMENT_KEY: &str = "x402/payment";
@@ -125,7 +125,10 @@ impl Passthrough {
         payment: &Value,
         status: watch::Sender<String>,
     ) -> CallToolResult {
-        let resolved = self.catalog.resolve(name).await.ok().flatten();
+        let resolved = self.catalog.resolve(name).await.unwrap_or_else(|error| {
+            tracing::warn!("{}", Causes(&error));
+            None
+        });
         // On another replica, a contested name may stand for another provider.
         let is_payee = |url: &str| ticket::echoed_provider(payment).is_none_or(|paid| paid == url);
         let unlisted = || {
@@ -217,10 +220,7 @@ async fn report_progress(
 
 impl ServerHandler for Passthrough {
     fn get_info(&self) -> ServerConfig {
-        let capabilities = ServerCapabilities::builder().enable_tools().enable_tool_list_changed();
-        ServerConfig::new(capabilities.build())
-            .with_server_info(Implementation::new("stellar-mcp-bridge", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+        greeting::with_instructions(INSTRUCTIONS)
     }
 
     async fn list_tools(

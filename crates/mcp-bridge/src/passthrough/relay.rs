@@ -2,21 +2,16 @@
 
 use std::time::Duration;
 
-use stellar_agent_payment_client::{Answer, Ask, Trouble};
+use stellar_agent_payment_client::{Answer, Ask, Trouble, job_request};
 use stellar_agent_protocol::x402::{self, SettleResponse, reason};
 use stellar_agent_protocol::{Charged, FailureCode, JobView, Problem, header};
-use stellar_agent_transport::http::header::{ACCEPT, CONTENT_TYPE};
-use stellar_agent_transport::http::{self, HeaderValue, Request, Response, StatusCode};
-use stellar_agent_transport::{Bytes, Limits};
+use stellar_agent_transport::Bytes;
+use stellar_agent_transport::http::{self, Request, Response, StatusCode};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::link::Link;
 use super::ticket::Ticket;
-
-const JSON: &str = "application/json";
-/// A provider may hold a request for 30 s (J9). The size leaves room for files in an output.
-const LIMITS: Limits = Limits { deadline: Duration::from_secs(90), max_body: 64 * 1024 * 1024 };
 
 /// What creates a job.
 pub(super) struct Order {
@@ -84,7 +79,7 @@ impl Relay<'_> {
         let mut if_missing = Outcome::NotFound;
         loop {
             let Ok(request) = self.request(ask) else { return Outcome::Unknown(None) };
-            let response = self.link.send(request, LIMITS).await;
+            let response = self.link.send(request, job_request::LIMITS).await;
             may_have_landed |= ask == Ask::CreateJob
                 && response.as_ref().map_or_else(|trouble| !never_sent(trouble), leaves_doubt);
             let wants_payment = response
@@ -131,25 +126,13 @@ impl Relay<'_> {
     }
 
     fn request(&self, ask: Ask) -> Result<Request<Bytes>, http::Error> {
-        let secret = |text: &str| {
-            HeaderValue::try_from(text).map(|mut value| {
-                value.set_sensitive(true);
-                value
-            })
-        };
-        let request = Request::builder()
-            .header(ACCEPT, JSON)
-            .header(header::JOB_TOKEN, secret(&self.ticket.token())?);
-        let (base_url, job) = (self.base_url, self.ticket.job_id());
+        let (base_url, job, token) = (self.base_url, self.ticket.job_id(), self.ticket.token());
         match (ask, &self.order) {
-            (Ask::CreateJob, Some(order)) => request
-                .method(http::Method::POST)
-                .uri(format!("{base_url}/services/{}/jobs", self.ticket.service))
-                .header(CONTENT_TYPE, JSON)
-                .header(header::IDEMPOTENCY_KEY, job.to_string())
-                .header(header::PAYMENT_SIGNATURE, secret(&order.payment)?)
-                .body(order.input.clone()),
-            _ => request.uri(format!("{base_url}/jobs/{job}/result")).body(Bytes::new()),
+            (Ask::CreateJob, Some(order)) => {
+                let url = format!("{base_url}/services/{}/jobs", self.ticket.service);
+                job_request::create_job(&url, job, &token, &order.payment, order.input.clone())
+            }
+            _ => job_request::get_result(&format!("{base_url}/jobs/{job}/result"), &token),
         }
     }
 }

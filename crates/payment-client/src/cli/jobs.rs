@@ -10,8 +10,8 @@ use stellar_agent_protocol::{Timestamp, spreadsheet_text};
 use stellar_agent_transport::{Causes, cli::UsageError};
 use tokio::time::timeout;
 
+use super::Session;
 use super::output::{self, JsonList, log, one_line, print, table, usdc, write_stdout};
-use super::{Session, outcome};
 
 /// A screenful.
 const LISTED: usize = 20;
@@ -174,7 +174,7 @@ fn row(job: &Job) -> [String; 7] {
     [
         job.id.to_string(),
         job.created_at.strftime("%F %R").to_string(),
-        outcome::state(job).to_owned(),
+        job.state().to_owned(),
         usdc(job.terms.price),
         job.refund.map_or(job.payment.name(), |_| "refunded").replace('_', " "),
         one_line(&job.terms.service, 30),
@@ -195,7 +195,7 @@ fn record(job: &Job) -> [String; COLUMNS.len()] {
         spreadsheet_text(&terms.provider),
         spreadsheet_text(&terms.manifest_url),
         spreadsheet_text(&terms.service),
-        outcome::state(job).to_owned(),
+        job.state().to_owned(),
         job.payment.name().to_owned(),
         terms.price.usdc().to_string(),
         paid,

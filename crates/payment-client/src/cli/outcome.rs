@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use serde::Serialize;
 use serde_json::json;
-use stellar_agent_payment_client::{Ending, Job, PayError, Payment, PaymentClient};
+use stellar_agent_payment_client::{Job, PayError, Payment, PaymentClient};
 use stellar_agent_protocol::{JobId, JobStatus};
 
 pub use super::output::failure;
@@ -77,23 +77,12 @@ impl Serialize for View<'_> {
                 Payment::Pending | Payment::Unknown(_) => json!("unknown"),
             },
             "createdAt": job.created_at,
-            "error": { "code": state(job), "detail": failure(job) },
+            "error": { "code": job.state(), "detail": failure(job) },
         });
         if let Some(receipt) = job.receipt() {
             view["payment"] = json!(receipt);
         }
         view.serialize(serializer)
-    }
-}
-
-/// How a job stands at the provider, in one word.
-pub fn state(job: &Job) -> &'static str {
-    match &job.ending {
-        None => "unfinished",
-        Some(Ending::Finished(view)) if view.status == JobStatus::Succeeded => "succeeded",
-        Some(Ending::Finished(_)) => "failed",
-        Some(Ending::Refused { .. }) => "refused",
-        Some(Ending::Lapsed) => "lapsed",
     }
 }
 

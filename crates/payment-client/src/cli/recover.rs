@@ -98,7 +98,7 @@ fn one_error(error: &anyhow::Error) -> String {
 }
 
 fn show(job: &Job, views: Option<&mut JsonList>) -> Result<()> {
-    let state = outcome::failure(job).unwrap_or_else(|| outcome::state(job).to_owned());
+    let state = outcome::failure(job).unwrap_or_else(|| job.state().to_owned());
     log(format!("Job {}: {state}. {}", job.id, outcome::cost(job)));
     match (views, job.output()) {
         (Some(views), _) => views.push(&outcome::View(job)),

@@ -254,7 +254,7 @@ pub(crate) fn mark_not_charged(tx: &Transaction<'_>, id: JobId) -> Result<(), Da
 
 fn read_job(row: &Row<'_>) -> Result<Job, DatabaseError> {
     Ok(Job {
-        id: row.get::<&str>(0)?.parse().map_err(|_| corrupt("a job id"))?,
+        id: row.parse(0)?,
         created_at: Timestamp::from_millisecond(row.get(1)?).map_err(|_| corrupt("a time"))?,
         terms: from_json(row.get(2)?)?,
         authorization: from_json(row.get(3)?)?,

@@ -4,7 +4,7 @@ use serde_json::Value;
 use stellar_agent_database::{DatabaseError, Transaction, params};
 use stellar_agent_protocol::{Digest, JobId, Network, binding_hash};
 
-use super::{Journal, corrupt};
+use super::Journal;
 use crate::{Job, Quote};
 
 /// One service of one provider, with one input.
@@ -31,7 +31,7 @@ impl Call {
              WHERE call = ?1 AND network = coalesce(?2, network) \
              AND (payment != 'not_charged' OR ending IS 'finished') ORDER BY number",
             params![&self.hash.0, network.as_ref()],
-            |row| row.get::<&str>(0)?.parse().map_err(|_| corrupt("a job id")),
+            |row| row.parse(0),
         )
     }
 

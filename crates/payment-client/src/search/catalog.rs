@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use stellar_agent_protocol::Mode;
-use url::Url;
 
-use crate::offer::manifest_url;
+use crate::offer::{document_url, manifest_url};
 
 const PATH: &str = "/v1/catalog";
 /// Room for [`MAX_MANIFESTS`] entries with their text.
@@ -20,13 +19,8 @@ pub struct InvalidCatalogUrl;
 
 /// The URL of the catalog that a person means. A bare origin stands for its `/v1/catalog`.
 pub fn catalog_url(text: &str) -> Result<String, InvalidCatalogUrl> {
-    let mut url = Url::parse(text.trim()).or(Err(InvalidCatalogUrl))?;
-    if url.path() == "/" && url.query().is_none() {
-        url.set_path(PATH);
-    }
-    url.set_fragment(None);
-    Mode::for_url(url.as_str()).check_manifest_url(url.as_str()).or(Err(InvalidCatalogUrl))?;
-    Ok(url.into())
+    let text = text.trim();
+    document_url(text, PATH, Mode::for_url(text)).ok_or(InvalidCatalogUrl)
 }
 
 /// The manifests that the entries of a catalog's lists name. Nothing else in it is believed: a

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use stellar_agent_database::{DatabaseError, Row, Transaction, params};
 use stellar_agent_protocol::verification::Level;
 
-use super::query::{self, Words, parsed};
+use super::query::{self, Words};
 use super::schedule::{self, NEVER};
 use crate::Offer;
 
@@ -52,7 +52,7 @@ fn read_page(row: &Row<'_>) -> Result<(Page, Target)> {
     let (seq, version, is_unread) = (row.get(0)?, row.get(1)?, row.get(7)?);
     let page = Page { seq, version, is_unread, failures: row.get(2)?, quick_tries: row.get(3)? };
     let target = match row.get(4)? {
-        "agent" => Target::Agent { id: parsed(row, 5)?, uri: row.get(6)? },
+        "agent" => Target::Agent { id: row.parse(5)?, uri: row.get(6)? },
         "catalog" => Target::Catalog(row.get(5)?),
         _ => Target::Manifest(row.get(5)?),
     };

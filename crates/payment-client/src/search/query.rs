@@ -1,7 +1,5 @@
 //! Reading the index.
 
-use std::str::FromStr;
-
 use stellar_agent_database::{DatabaseError, Row, Transaction, params};
 use stellar_agent_protocol::Timestamp;
 use stellar_agent_protocol::verification::Level;
@@ -93,9 +91,9 @@ fn read_hit(row: &Row<'_>) -> Result<Hit> {
         service: row.get(2)?,
         title: row.get(3)?,
         description: row.get(4)?,
-        price: parsed(row, 5)?,
-        charge: parsed(row, 6)?,
-        pay_to: parsed(row, 7)?,
+        price: row.parse(5)?,
+        charge: row.parse(6)?,
+        pay_to: row.parse(7)?,
         agent_id,
         level,
         read_at: time(row, 10)?.unwrap_or_default(),
@@ -131,10 +129,6 @@ pub(super) fn freshness(tx: &Transaction<'_>) -> Result<Freshness> {
         })
     })?;
     found.ok_or_else(|| corrupt("the state"))
-}
-
-pub(super) fn parsed<T: FromStr>(row: &Row<'_>, column: usize) -> Result<T> {
-    row.get::<&str>(column)?.parse().map_err(|_| corrupt(std::any::type_name::<T>()))
 }
 
 fn time(row: &Row<'_>, column: usize) -> Result<Option<Timestamp>> {

@@ -15,6 +15,7 @@ use stellar_agent_protocol::Timestamp;
 use stellar_agent_protocol::verification::Level;
 
 pub use self::fund::{FundError, FundStep, Funding};
+pub(crate) use self::keys::as_meant;
 pub use self::keys::{ImportError, KeyError, KeyStore, Keychain, Keys, WalletSigner, parse_secret};
 pub use self::send::{
     Asset, InvalidReceiver, Memo, Receiver, SendError, SendOrder, SendPlan, Sender, Sent,

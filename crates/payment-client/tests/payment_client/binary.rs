@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Stdio;
 
-use serde_json::Value;
+pub use stellar_agent_transport::testing::Ran;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
@@ -14,12 +14,6 @@ pub struct StellarPay {
     arguments: Vec<String>,
     variables: Vec<(String, std::ffi::OsString)>,
     stdin: Vec<u8>,
-}
-
-#[derive(Debug)]
-pub struct Ran {
-    pub stdout: String,
-    pub stderr: String,
 }
 
 /// It inherits no variable, and so reaches no keychain. Its RPC is `rpc_url`.
@@ -59,7 +53,7 @@ impl StellarPay {
 
     /// Runs it with no terminal.
     pub async fn exits(self, code: i32) -> Ran {
-        Ran::of(self.spawn(), code).await
+        ended(self.spawn(), code).await
     }
 
     /// Runs it on a terminal, and types each answer once its question is shown. All that the
@@ -81,7 +75,7 @@ impl StellarPay {
             }
             keyboard.write_all(format!("{answer}\n").as_bytes()).await.unwrap();
         }
-        let mut ran = Ran::of(child, code).await;
+        let mut ran = ended(child, code).await;
         ran.stdout.insert_str(0, &shown);
         ran
     }
@@ -112,29 +106,6 @@ pub async fn read_until(stream: &mut (impl AsyncRead + Unpin), text: &str) -> St
     String::from_utf8(read).unwrap()
 }
 
-impl Ran {
-    pub async fn of(child: Child, code: i32) -> Self {
-        let output = child.wait_with_output().await.unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        let (stdout, stderr) = (text(output.stdout), text(output.stderr));
-        assert_eq!(output.status.code(), Some(code), "\n{stdout}\n{stderr}");
-        Self { stdout, stderr }
-    }
-
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap()
-    }
-
-    #[track_caller]
-    pub fn prints(&self, text: &str) -> &Self {
-        assert!(self.stdout.contains(text), "{text:?} is not in\n{}", self.stdout);
-        self
-    }
-
-    #[track_caller]
-    pub fn complains(&self, text: &str) -> &Self {
-        assert!(self.stderr.contains(text), "{text:?} is not in\n{}", self.stderr);
-        self
-    }
+pub async fn ended(child: Child, code: i32) -> Ran {
+    Ran::from(child.wait_with_output().await.unwrap()).exited(code)
 }

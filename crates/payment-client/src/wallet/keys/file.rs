@@ -38,7 +38,7 @@ impl Record {
     pub(super) fn read(path: &Path) -> Result<Option<Self>, KeyError> {
         match read_private(path) {
             // A parser's complaint could quote the secret.
-            Ok(text) => serde_json::from_str(super::trim(&text))
+            Ok(text) => serde_json::from_str(&super::as_meant(&text))
                 .map(Some)
                 .map_err(|_| KeyError::Damaged(path.into())),
             Err(KeyError::File { source, .. }) if source.kind() == ErrorKind::NotFound => Ok(None),

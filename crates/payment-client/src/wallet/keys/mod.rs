@@ -68,7 +68,7 @@ impl Keys {
     /// Uses this key passphrase instead of the environment's. Space around it is ignored.
     #[must_use]
     pub fn with_passphrase(self, passphrase: &str) -> Self {
-        Self { passphrase: Some(Zeroizing::new(trim(passphrase).to_owned())), ..self }
+        Self { passphrase: Some(as_meant(passphrase)), ..self }
     }
 
     /// Uses `keychain` instead of the operating system's.
@@ -238,7 +238,7 @@ impl Keys {
         }
         let path = env::var_os(PASSPHRASE_FILE_VARIABLE).filter(|path| !path.is_empty());
         let text = file::read_private(path.ok_or(KeyError::PassphraseNeeded)?.as_ref())?;
-        Ok(Zeroizing::new(trim(&text).to_owned()))
+        Ok(as_meant(&text))
     }
 }
 
@@ -251,9 +251,10 @@ impl fmt::Debug for Keys {
 /// A variable that is set to nothing counts as unset, as MCP hosts' forms leave it.
 fn variable(name: &str) -> Option<Zeroizing<String>> {
     let value = Zeroizing::new(env::var_os(name)?.to_string_lossy().into_owned());
-    Some(Zeroizing::new(trim(&value).to_owned())).filter(|value| !value.is_empty())
+    Some(as_meant(&value)).filter(|value| !value.is_empty())
 }
 
-fn trim(text: &str) -> &str {
-    text.trim_start_matches('\u{feff}').trim()
+/// A secret without what an editor or a pipe puts around it.
+pub(crate) fn as_meant(text: &str) -> Zeroizing<String> {
+    Zeroizing::new(text.trim_start_matches('\u{feff}').trim().to_owned())
 }

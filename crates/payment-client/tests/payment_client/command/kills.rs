@@ -7,7 +7,7 @@ use stellar_agent_payment_client::Wallet;
 use tokio::process::{Child, Command};
 
 use super::shop::{HELLO, Shop, Stop};
-use crate::binary::{Ran, StellarPay};
+use crate::binary::{StellarPay, ended};
 
 const fn before(sign: &'static str, nth: usize) -> Stop {
     Stop { sign, nth, is_served: false }
@@ -101,7 +101,7 @@ async fn ctrl_c_names_the_job_to_recover() {
     let child = held_at(&shop, after(" paid ", 1), shop.pay("echo", HELLO).and(&["--yes"])).await;
     let interrupt = format!("kill -INT {}", child.id().unwrap());
     assert!(Command::new("sh").args(["-c", &interrupt]).status().await.unwrap().success());
-    let ran = Ran::of(child, 1).await;
+    let ran = ended(child, 1).await;
 
     let id = shop.jobs().await[0]["jobId"].as_str().unwrap().to_owned();
     ran.complains(&format!("stellar-pay recover {id}"));

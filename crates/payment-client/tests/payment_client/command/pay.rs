@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::shop::{HELLO, Shop};
-use crate::binary::{Ran, read_until};
+use crate::binary::{ended, read_until};
 use crate::proxy::Fault;
 
 #[tokio::test]
@@ -80,6 +80,6 @@ async fn waiting_shows_the_place_in_the_queue_and_a_timeout_names_the_job() {
     ran.complains(&format!("stellar-pay recover {id}"));
 
     shop.gate.add_permits(1);
-    tokio::join!(Ran::of(first, 0), Ran::of(second, 0));
+    tokio::join!(ended(first, 0), ended(second, 0));
     shop.assert_transfers(2);
 }

@@ -1,4 +1,5 @@
 use serde_json::json;
+use stellar_agent_payment_client::WalletError;
 
 use super::shop::{HELLO, Shop};
 
@@ -64,4 +65,11 @@ async fn with_a_passphrase_only_the_owner_loosens_or_approves() {
     pay().exits(1).await;
     pay().and(&["--passphrase-file", &right]).exits(0).await;
     shop.assert_transfers(2);
+}
+
+#[tokio::test]
+async fn the_advice_to_set_a_passphrase_names_a_real_command() {
+    let advice = WalletError::NoPassphrase.to_string();
+    let words: Vec<_> = advice.split('`').nth(1).unwrap().split(' ').skip(1).collect();
+    Shop::open().await.run(&words).exits(1).await.complains("--new-passphrase-file");
 }
