@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use stellar_agent_protocol::Address;
-use stellar_agent_protocol::flags::contract;
+use stellar_agent_chain::cli::RegistryArgs;
 
 pub use stellar_agent_gateway::config::DEFAULT_FILE as DEFAULT_CONFIG;
 
@@ -25,12 +24,9 @@ pub struct ProjectArgs {
     /// The Stellar RPC [default: the config's, or the public one on testnet; mainnet has none]
     #[arg(long, value_name = "URL", env = "STELLAR_RPC_URL", hide_env_values = true)]
     pub rpc: Option<String>,
-    /// The 8004 Identity Registry's contract [default: the network's]
-    #[arg(long, value_name = "C…", value_parser = contract)]
-    pub identity_registry: Option<Address>,
-    /// The 8004 Validation Registry's contract [default: the network's]
-    #[arg(long, value_name = "C…", value_parser = contract)]
-    pub validation_registry: Option<Address>,
+    /// The 8004 registries.
+    #[command(flatten)]
+    pub ids: RegistryArgs,
 }
 
 impl ProjectArgs {
@@ -41,8 +37,9 @@ impl ProjectArgs {
             Some(url) => flag("--manifest", url.trim()),
             None => config_flag(&self.config),
         };
-        line.extend(self.identity_registry.map(|id| format!(" --identity-registry {id}")));
-        line.extend(self.validation_registry.map(|id| format!(" --validation-registry {id}")));
+        let RegistryArgs { identity_registry, validation_registry } = self.ids;
+        line.extend(identity_registry.map(|id| format!(" --identity-registry {id}")));
+        line.extend(validation_registry.map(|id| format!(" --validation-registry {id}")));
         line.extend(self.dev.then_some(" --dev"));
         line
     }

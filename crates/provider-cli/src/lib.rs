@@ -23,12 +23,12 @@
 pub mod approval;
 mod books;
 pub mod cli;
-pub mod dev;
-pub mod flags;
+mod dev;
+mod flags;
 mod init;
 pub mod launch;
 mod openapi;
-pub mod project;
-pub mod status;
+mod project;
+mod status;
 
 pub use stellar_agent_payment_client::terminal as output;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use stellar_agent_chain::cli::rpc_or_default;
 use stellar_agent_chain::registry::Registries;
 use stellar_agent_chain::{Rpc, local_devnet};
 use stellar_agent_gateway::ConfigFile;
@@ -10,10 +11,10 @@ use stellar_agent_payment_client::Offer;
 use stellar_agent_protocol::manifest::ProviderInfo;
 use stellar_agent_protocol::{Address, Mode, Network};
 use stellar_agent_provider_kit::database::Location;
-use stellar_agent_transport::HttpClient;
-use stellar_agent_transport::cli::UsageError;
+use stellar_agent_transport::{HttpClient, Reach};
 
 use crate::flags::ProjectArgs;
+use crate::launch::Subject;
 use crate::output::log;
 
 /// Whether a verifier has something to pay for: it buys only a service's example.
@@ -128,16 +129,31 @@ impl Project {
             log(format!("using the devnet at {origin}"));
             url = Some(format!("{origin}/rpc"));
         }
-        let url = url.as_deref().or(self.network.default_rpc_url()).ok_or_else(|| {
-            UsageError::new("mainnet has no default RPC; give one that you trust with --rpc URL")
-        })?;
+        let url = rpc_or_default(url.as_deref(), self.network)?;
         let rpc = Rpc::connect_all(url.split(',').map(str::trim), self.network).await;
         rpc.context("cannot use the RPC; check --rpc, or rpcUrl in the config")
     }
 
     /// The 8004 registries, through `rpc`.
     pub fn registries(&self, rpc: Rpc) -> Registries {
-        Registries::new(rpc).with_ids(self.args.identity_registry, self.args.validation_registry)
+        self.args.ids.registries(rpc)
+    }
+
+    /// What it says of itself.
+    pub fn subject(&self) -> Subject {
+        Subject {
+            manifest_url: self.manifest_url.clone(),
+            pay_to: self.pay_to,
+            agent_id: self.provider.agent_id,
+        }
+    }
+
+    /// A client for the URLs that the chain names, which a stranger may have chosen.
+    pub fn guarded_http(&self) -> HttpClient {
+        HttpClient::guarded(match self.mode {
+            Mode::Development => Reach::PublicAndLoopback,
+            Mode::Production => Reach::Public,
+        })
     }
 
     /// The line that runs `command` on this provider, for telling the owner what comes next.

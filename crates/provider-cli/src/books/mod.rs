@@ -16,7 +16,7 @@ use stellar_agent_transport::cli::UsageError;
 pub use self::earnings::Earnings;
 pub use self::reconcile::Reconcile;
 pub use self::refund::Refund;
-use crate::flags::ProjectArgs;
+use crate::flags::{ProjectArgs, flag};
 use crate::project::Project;
 
 /// Sales in memory at once.
@@ -75,9 +75,7 @@ impl BooksArgs {
         match self.store.as_deref() {
             None => line,
             Some(store) if store.contains("://") => format!("{line} --store URL"),
-            Some(store) => {
-                format!("{line} --store {}", shlex::try_quote(store).unwrap_or_default())
-            }
+            Some(store) => line + &flag("--store", store),
         }
     }
 }

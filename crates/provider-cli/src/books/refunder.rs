@@ -8,9 +8,9 @@ use stellar_agent_chain::xdr::{TransactionEnvelope, TransactionV1Envelope};
 use stellar_agent_chain::{
     Conclusion, LedgerClock, PaymentFate, PaymentQuery, Payout, PayoutError, SignedTransaction,
     Statement, TransactionBuilder, TransactionError, Uncertainty, conclude, find_payment,
-    refund_memo,
+    refund_memo, time_bound,
 };
-use stellar_agent_protocol::{AccountId, Digest, Timestamp};
+use stellar_agent_protocol::{AccountId, Digest};
 use stellar_agent_provider_kit::{Books, PendingRefund, Sale};
 use stellar_agent_transport::Causes;
 use tokio::time::timeout;
@@ -177,8 +177,7 @@ impl Refunder<'_> {
             _ => return Ok(Err("the chain does not show its payment; run `reconcile`".into())),
         }
         let (to, memo) = (authorization.payer().into(), refund_memo(sale.job_id));
-        let now = Timestamp::now().max(self.clock.latest().closed_at);
-        let valid_until = now.checked_add(self.approver.lifetime())?;
+        let valid_until = time_bound(self.clock.latest().closed_at, self.approver.lifetime());
         match (Payout { from, to, amount: sale.amount, memo }).plan(rpc, valid_until).await {
             Ok(planned) => Ok(Ok(planned)),
             Err(

@@ -23,7 +23,7 @@ use self::draft::{Draft, SCHEMA_FILE, UPSTREAM_URL};
 use self::env_file::Variable;
 use self::report::{Report, Sold};
 use self::terms::Terms;
-use crate::flags::DEFAULT_CONFIG;
+use crate::flags::{DEFAULT_CONFIG, config_flag};
 use crate::openapi::{Api, Choice, Document, Offer};
 use crate::output;
 
@@ -132,7 +132,8 @@ impl Init {
             skipped: &api.skipped,
             credentials: credentials.into_values().collect(),
             notes,
-            next: [self.command("dev")?, self.command("try")?],
+            next: ["dev", "try"]
+                .map(|name| format!("provider-kit {name}{}", config_flag(&self.config))),
         };
         if json { output::print_json(&report) } else { output::print(report) }
     }
@@ -192,13 +193,6 @@ impl Init {
         let price = self.price.unwrap_or(Terms::DEFAULT.price);
         let seconds = self.duration.unwrap_or(Terms::DEFAULT.seconds);
         Ok(vec![Terms { price, seconds }; api.offers.len()])
-    }
-
-    fn command(&self, name: &str) -> Result<String> {
-        Ok(match &*self.config.to_string_lossy() {
-            DEFAULT_CONFIG => format!("provider-kit {name}"),
-            path => format!("provider-kit {name} --config {}", shlex::try_quote(path)?),
-        })
     }
 }
 

@@ -3,6 +3,7 @@
 //! Each command reads the chain for what is missing, checks all of it, and only then asks for
 //! signatures. A signed transaction is stored before it is sent, so a run can be killed anywhere.
 
+mod agent;
 mod command;
 mod journal;
 mod plan;

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use stellar_agent_chain::registry::Registration;
 use stellar_agent_protocol::{AccountId, Address, Network};
 
-use super::standing::{Agent, Payee, Subject};
+use super::agent::Agent;
+use super::standing::{Payee, Subject};
 
 /// The command that is running.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

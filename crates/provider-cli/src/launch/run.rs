@@ -4,15 +4,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use stellar_agent_chain::registry::Registries;
-use stellar_agent_protocol::{AccountId, Digest, Hashed, Mode, Timestamp, ValidationRequest};
-use stellar_agent_transport::{HttpClient, Reach};
+use stellar_agent_protocol::{AccountId, Digest, Hashed, Timestamp, ValidationRequest};
+use stellar_agent_transport::HttpClient;
 
+use super::agent::Agent;
 use super::command::Order;
 use super::journal::Journal;
 use super::plan::Action;
 use super::report::{Report, Step};
 use super::signers::Signers;
-use super::standing::{Agent, Subject};
+use super::standing::Subject;
 use super::{preflight, search};
 use crate::output::log;
 use crate::project::Project;
@@ -39,15 +40,7 @@ impl Launch {
         let project = Project::load(&order.common.project).await?;
         let mut signers = Signers::open(&order, project.network, project.pay_to).await?;
         let registries = project.registries(preflight::check(&project, &order).await?);
-        let subject = Subject {
-            manifest_url: project.manifest_url.clone(),
-            pay_to: project.pay_to,
-            agent_id: project.provider.agent_id,
-        };
-        let reach = match project.mode {
-            Mode::Development => Reach::PublicAndLoopback,
-            Mode::Production => Reach::Public,
-        };
+        let (subject, guarded) = (project.subject(), project.guarded_http());
         let mut launch = Self {
             order,
             project,
@@ -58,7 +51,7 @@ impl Launch {
             earlier_request: None,
             steps: Vec::new(),
             searched: 0,
-            guarded: HttpClient::guarded(reach),
+            guarded,
         };
         if let Err(error) = launch.carry_out(&mut signers).await {
             signers.finish(Err(&format!("{error:#}"))).await;

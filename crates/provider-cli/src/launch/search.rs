@@ -6,7 +6,8 @@ use stellar_agent_chain::registry::Registries;
 use stellar_agent_protocol::AccountId;
 use stellar_agent_transport::HttpClient;
 
-use super::standing::{Agent, CONCURRENT_READS};
+use super::agent::Agent;
+use super::standing::CONCURRENT_READS;
 
 /// The registry has no index by owner, so each agent costs a read.
 const NEWEST_AGENTS: u32 = 1_000;

@@ -1,6 +1,7 @@
 //! Reading the chain for what is missing, and checking that all of it can be done.
 
 use anyhow::{Result, bail, ensure};
+use stellar_agent_chain::BASE_RESERVE;
 use stellar_agent_protocol::AccountId;
 
 use super::plan::{self, Action, Goal};
@@ -9,9 +10,6 @@ use super::report::Step;
 use super::run::Launch;
 use super::signers::Signers;
 use super::standing::{latest_request, payee};
-
-/// The XLM that a trustline sets aside, in stroops.
-const TRUSTLINE_RESERVE: u64 = 5_000_000;
 
 impl Launch {
     /// What is missing, once it is known that the signers may do all of it.
@@ -109,7 +107,7 @@ impl Launch {
         let (mut steps, mut costs, mut fee) = (Vec::new(), Vec::<(AccountId, u64)>::new(), 0);
         for &action in actions {
             let (source, reserve) = match action {
-                Action::Trustline => (signers.for_trustline(pay_to)?, TRUSTLINE_RESERVE),
+                Action::Trustline => (signers.for_trustline(pay_to)?, BASE_RESERVE.unsigned_abs()),
                 // A contract can agree to be the wallet only of an agent that exists.
                 Action::SetWallet if pay_to.account().is_none() && self.agent.is_none() => {
                     (signers.owner()?, 0)

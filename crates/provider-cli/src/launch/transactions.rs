@@ -3,9 +3,8 @@
 use anyhow::{Context, Result};
 use stellar_agent_chain::convert::usdc_asset;
 use stellar_agent_chain::registry::{Call, Registration};
-use stellar_agent_chain::{TransactionBuilder, bid, operation, xdr};
-use stellar_agent_protocol::manifest::ProviderInfo;
-use stellar_agent_protocol::{AccountId, Timestamp};
+use stellar_agent_chain::{TransactionBuilder, bid, operation, time_bound, xdr};
+use stellar_agent_protocol::AccountId;
 
 use super::plan::{self, Action};
 use super::run::Launch;
@@ -33,13 +32,13 @@ impl Launch {
             Action::Trustline => self.trustline(signers).await,
             Action::Register => {
                 let owner = signers.owner()?;
-                let call = identity.register(owner, &self.registration()?.data_uri());
+                let call = identity.register(owner, &self.registration().data_uri());
                 let words = format!("Lists {url} in the public registry, with you as its owner.");
                 prepare(call, owner, words, signers).await
             }
             Action::UpdateRegistration => {
                 let (owner, agent) = (signers.owner()?, agent()?);
-                let file = plan::updated(agent.file.as_ref().ok(), &self.registration()?)?;
+                let file = plan::updated(agent.file.as_ref().ok(), &self.registration())?;
                 let call = identity.set_agent_uri(owner, agent.id, &file.data_uri());
                 prepare(call, owner, format!("Points agent {} at {url}.", agent.id), signers).await
             }
@@ -70,14 +69,9 @@ impl Launch {
         Ok(call.prepare(owner).await.context("cannot estimate the wallet's fee")?.max_fee)
     }
 
-    fn registration(&self) -> Result<Registration> {
-        let ProviderInfo { name, description, .. } = &self.project.provider;
-        let file = Registration::new(name, &self.subject.manifest_url, &self.project.base_url);
-        let mut document = file.document().clone();
-        if let Some(description) = description {
-            document["description"] = description.as_str().into();
-        }
-        Ok(Registration::read(document.to_string().as_bytes())?)
+    fn registration(&self) -> Registration {
+        let project = &self.project;
+        Registration::for_provider(&project.provider, &project.manifest_url, &project.base_url)
     }
 
     async fn trustline(&self, signers: &Signers) -> Result<Unsigned> {
@@ -86,8 +80,8 @@ impl Launch {
         let (account, history, bid) =
             tokio::try_join!(rpc.account(source), rpc.history(), bid(rpc, false))?;
         let sequence = account.context("payTo does not exist")?.next_sequence();
-        let now = Timestamp::now().max(history.latest_ledger_close_time);
-        let tx = TransactionBuilder::new(source, sequence, now.checked_add(signers.lifetime())?)
+        let valid_until = time_bound(history.latest_ledger_close_time, signers.lifetime());
+        let tx = TransactionBuilder::new(source, sequence, valid_until)
             .inclusion_fee(bid)
             .operation(operation::change_trust(usdc_asset(rpc.network()), i64::MAX))
             .build()?;

@@ -11,7 +11,7 @@ use clap::Args;
 use stellar_agent_gateway::{ConfigFile, Overrides};
 use stellar_agent_protocol::{AccountId, Mode};
 use stellar_agent_transport::http::Request;
-use stellar_agent_transport::{Bytes, HttpClient, Limits, Reach};
+use stellar_agent_transport::{Bytes, HttpClient, Limits};
 
 use self::report::{Report, Running, Stage};
 use crate::dev;
@@ -129,16 +129,8 @@ async fn running(file: &ConfigFile) -> Result<Option<Running>> {
 
 async fn on_chain(project: &Project) -> Result<Stage> {
     let registries = project.registries(project.rpc().await?);
-    let reach = match project.mode {
-        Mode::Development => Reach::PublicAndLoopback,
-        Mode::Production => Reach::Public,
-    };
-    let subject = Subject {
-        manifest_url: project.manifest_url.clone(),
-        pay_to: project.pay_to,
-        agent_id: project.provider.agent_id,
-    };
-    let standing = standing(&registries, &HttpClient::guarded(reach), &subject).await?;
+    let subject = project.subject();
+    let standing = standing(&registries, &project.guarded_http(), &subject).await?;
     let Subject { manifest_url, pay_to, agent_id } = subject;
     Ok(Stage::OnChain { network: project.network, manifest_url, pay_to, agent_id, standing })
 }

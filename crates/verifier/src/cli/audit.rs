@@ -1,25 +1,20 @@
 //! `verifier audit`.
 
 use std::fmt::{self, Display, Formatter};
-use std::time::Duration;
 
 use anyhow::{Result, bail};
 use axum::body::Bytes;
-use axum::http::{Request, StatusCode};
 use clap::Args;
 use serde_json::{Value, json};
 use stellar_agent_chain::registry::{self, Mismatch, Validator};
 use stellar_agent_protocol::flags::{self, trimmed};
 use stellar_agent_protocol::{Digest, Manifest, Mode, Network, json, manifest, printable};
-use stellar_agent_transport::{Causes, HttpClient, Limits};
+use stellar_agent_transport::{Causes, HttpClient};
 use stellar_agent_verifier::{Badge, words};
 
 use super::files;
 use super::flags::{ChainArgs, ReachArgs};
 use super::terminal::{BOLD, DIM, Name, Status};
-
-const MANIFEST_LIMITS: Limits =
-    Limits { deadline: Duration::from_secs(30), max_body: manifest::MAX_BYTES };
 
 const EXAMPLES: &str = "\
 Examples:
@@ -97,11 +92,7 @@ async fn fetch(http: &HttpClient, url: &str) -> Result<Bytes> {
     if Mode::Production.check_manifest_url(url).is_err() {
         bail!("its URL is not a plain https:// one");
     }
-    let response = http.send(Request::get(url).body(Bytes::new())?, MANIFEST_LIMITS).await?;
-    match response.status() {
-        StatusCode::OK => Ok(response.into_body()),
-        status => bail!("its URL answered {status}"),
-    }
+    Ok(registry::fetch(http, url, manifest::MAX_BYTES).await?.1)
 }
 
 fn compare(audit: &registry::Audit, bytes: &[u8]) -> LiveManifest {

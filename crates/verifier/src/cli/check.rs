@@ -149,8 +149,8 @@ impl Run {
             dev: self.dev,
             allow_private: self.reach.allow_private,
             rpc: self.chain.rpc.clone(),
-            identity_registry: self.chain.identity_registry,
-            validation_registry: self.chain.validation_registry,
+            identity_registry: self.chain.ids.identity_registry,
+            validation_registry: self.chain.ids.validation_registry,
             service: self.service.clone(),
             input: self.input.clone(),
             payer,
@@ -205,5 +205,5 @@ fn verdict(report: &Report) -> Result<()> {
 }
 
 fn input(text: &str) -> Result<Value, JsonError> {
-    json::parse_exact(text.trim_start_matches('\u{feff}').as_bytes())
+    json::parse_exact(text.as_bytes())
 }

@@ -17,8 +17,7 @@ pub fn read_receipt(path: &Path) -> Result<Hashed<VerificationReceipt>> {
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {}", path.display()))?;
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let receipt = Hashed::<VerificationReceipt>::read(text)
+    let receipt = Hashed::<VerificationReceipt>::read(&bytes)
         .with_context(|| format!("{} is not a valid verification receipt", path.display()))?;
     if receipt.canonical() != bytes {
         log(format!(

@@ -2,10 +2,11 @@
 
 use anyhow::{Context, Result};
 use clap::Args;
+use stellar_agent_chain::cli::{RegistryArgs, rpc_or_default};
 use stellar_agent_chain::registry::Registries;
 use stellar_agent_chain::{Rpc, local_devnet};
-use stellar_agent_protocol::flags::{contract, usdc};
-use stellar_agent_protocol::{Address, Amount, Network};
+use stellar_agent_protocol::flags::usdc;
+use stellar_agent_protocol::{Amount, Network};
 use stellar_agent_transport::HttpClient;
 use stellar_agent_transport::cli::UsageError;
 use stellar_agent_verifier::{Options, Payer, PayerLimits};
@@ -19,12 +20,8 @@ pub struct ChainArgs {
     /// The Stellar RPC [default: the public one on testnet; mainnet has none]
     #[arg(long, value_name = "URL", env = "STELLAR_RPC_URL", hide_env_values = true)]
     pub rpc: Option<String>,
-    /// The 8004 Identity Registry's contract [default: the network's]
-    #[arg(long, value_name = "C…", value_parser = contract)]
-    pub identity_registry: Option<Address>,
-    /// The 8004 Validation Registry's contract [default: the network's]
-    #[arg(long, value_name = "C…", value_parser = contract)]
-    pub validation_registry: Option<Address>,
+    #[command(flatten)]
+    pub ids: RegistryArgs,
 }
 
 impl ChainArgs {
@@ -49,11 +46,9 @@ impl ChainArgs {
     /// The registries of `network`, through an RPC that has said it serves that network.
     pub async fn registries(&self, network: Network) -> Result<Registries> {
         self.ensure_rpc_is_a_url()?;
-        let url = self.rpc.as_deref().or(network.default_rpc_url()).ok_or_else(|| {
-            UsageError::new("mainnet has no default RPC; give one that you trust with --rpc URL")
-        })?;
+        let url = rpc_or_default(self.rpc.as_deref(), network)?;
         let rpc = Rpc::connect(url, network).await.context("cannot use the RPC; check --rpc")?;
-        Ok(Registries::new(rpc).with_ids(self.identity_registry, self.validation_registry))
+        Ok(self.ids.registries(rpc))
     }
 }
 

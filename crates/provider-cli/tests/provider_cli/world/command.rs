@@ -3,7 +3,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use serde_json::Value;
+pub use stellar_agent_transport::testing::Ran;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 use tokio::time::timeout;
@@ -20,15 +20,6 @@ pub struct Running {
     pipes: (BufReader<ChildStdout>, BufReader<ChildStderr>),
     stdout: String,
     stderr: String,
-}
-
-/// A command that has ended.
-#[derive(Debug)]
-pub struct Ran {
-    /// None if a signal ended it.
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
 }
 
 impl Kit {
@@ -94,9 +85,7 @@ impl Running {
     }
 
     pub async fn exits(mut self, code: i32) -> Ran {
-        let ran = self.end().await;
-        assert_eq!(ran.code, Some(code), "\n{}\n{}", ran.stdout, ran.stderr);
-        ran
+        self.end().await.exited(code)
     }
 
     pub async fn end(&mut self) -> Ran {
@@ -119,23 +108,5 @@ async fn find(
         if all[start..].contains(text) {
             return Some(all[start..].trim().to_owned());
         }
-    }
-}
-
-impl Ran {
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap()
-    }
-
-    #[track_caller]
-    pub fn prints(&self, text: &str) -> &Self {
-        assert!(self.stdout.contains(text), "{text:?} is not in\n{}", self.stdout);
-        self
-    }
-
-    #[track_caller]
-    pub fn complains(&self, text: &str) -> &Self {
-        assert!(self.stderr.contains(text), "{text:?} is not in\n{}", self.stderr);
-        self
     }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use stellar_agent_verifier::Rule;
 use tempfile::TempDir;
 
-use super::{text, verifier};
+use super::{Statuses, text, verifier};
 use crate::evidence::HOSTILE;
 use crate::world::{Endpoint, World};
 

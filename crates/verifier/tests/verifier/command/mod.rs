@@ -9,18 +9,12 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::Value;
+use stellar_agent_transport::testing::Ran;
 use tokio::process::Command;
 
 use crate::world::World;
 
 struct Verifier(Command);
-
-#[derive(Debug)]
-struct Ran {
-    code: i32,
-    stdout: String,
-    stderr: String,
-}
 
 /// It inherits no variable.
 fn verifier(arguments: &[&str]) -> Verifier {
@@ -47,45 +41,19 @@ impl Verifier {
     }
 
     async fn exits(mut self, code: i32) -> Ran {
-        let output = self.0.output().await.unwrap();
-        let ran = Ran {
-            code: output.status.code().unwrap(),
-            stdout: String::from_utf8(output.stdout).unwrap(),
-            stderr: String::from_utf8(output.stderr).unwrap(),
-        };
-        assert_eq!(
-            ran.code,
-            code,
-            "{:?}\n{}\n{}",
-            self.0.as_std().get_args(),
-            ran.stdout,
-            ran.stderr
-        );
-        ran
+        Ran::from(self.0.output().await.unwrap()).exited(code)
     }
 }
 
-impl Ran {
-    fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap()
-    }
-
+trait Statuses {
     /// The first letter of each check's status.
+    fn statuses(&self) -> String;
+}
+
+impl Statuses for Ran {
     fn statuses(&self) -> String {
         let letter = |result: &Value| result["status"].as_str().unwrap()[..1].to_uppercase();
         self.json()["results"].as_array().unwrap().iter().map(letter).collect()
-    }
-
-    #[track_caller]
-    fn prints(&self, text: &str) -> &Self {
-        assert!(self.stdout.contains(text), "{text:?} is not in\n{}", self.stdout);
-        self
-    }
-
-    #[track_caller]
-    fn complains(&self, text: &str) -> &Self {
-        assert!(self.stderr.contains(text), "{text:?} is not in\n{}", self.stderr);
-        self
     }
 }
 

@@ -3,7 +3,7 @@ use std::fs;
 use stellar_agent_protocol::{AccountId, Digest, Hashed, VerificationReceipt};
 use tempfile::TempDir;
 
-use super::{names_in, text, verifier};
+use super::{Statuses, names_in, text, verifier};
 use crate::world::World;
 
 const VALIDATOR: AccountId = AccountId([7; 32]);
