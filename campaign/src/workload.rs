@@ -17,6 +17,8 @@ pub const FIRST_AGENT_WALLET: usize = 6;
 pub const PACK_CREDITS: i128 = 40;
 /// A pack is bought this often, and credit calls use the latest key.
 const PACK_EVERY: u64 = 50;
+/// These are packs too, since a short run whose first pack is lost would spend no credits.
+const SPARE_PACKS: [u64; 2] = [12, 16];
 /// The first purchases all race for the tight wallet's budget.
 const OPENING_RUSH: u64 = 8;
 /// About as long as a purchase takes, so that a buyer is struck at any of its steps.
@@ -84,7 +86,7 @@ pub struct Order<'a> {
 impl<'a> Order<'a> {
     pub fn new(seed: u64, number: u64, wares: &'a [Ware]) -> Option<Self> {
         let mut dice = dice(seed, "purchase", number);
-        let is_pack = number % PACK_EVERY == OPENING_RUSH;
+        let is_pack = number % PACK_EVERY == OPENING_RUSH || SPARE_PACKS.contains(&number);
         let choices = wares.iter().filter(|ware| (ware.work == Work::CreditPack) == is_pack);
         let choices = choices.flat_map(|ware| std::iter::repeat_n(ware, ware.weight));
         let ware = dice.choice(choices.collect::<Vec<_>>())?;
