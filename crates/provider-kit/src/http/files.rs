@@ -1,18 +1,26 @@
 //! Serving a job's files, from its success until it expires (S8).
 
-use std::ops::Range;
+use std::{
+    io::{self, Seek, SeekFrom},
+    ops::Range,
+};
 
 use axum::{
     body::Body,
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use object_store::{GetOptions, ObjectStoreExt};
+use object_store::{GetOptions, GetResult, GetResultPayload, ObjectStoreExt};
 use stellar_agent_protocol::{JobToken, ProblemCode};
 use stellar_agent_transport::Causes;
+use tokio::{fs::File, io::AsyncReadExt};
+use tokio_util::io::ReaderStream;
 
 use super::{FILE, Params, Shared, answer::Rejection, param};
 use crate::{FileError, engine::Core, files::key_of, state::Stage, time};
+
+/// Each read of a local file crosses to another thread, and `object_store` reads 8 KiB at a time.
+const READ_BYTES: usize = 128 * 1024;
 
 pub(super) async fn download(
     site: Shared,
@@ -66,7 +74,18 @@ async fn stream(
             format!("bytes {}-{}/{}", part.start, part.end - 1, file.meta.size),
         )]
     });
-    Ok((status, headers, content_range, Body::from_stream(file.into_stream())).into_response())
+    Ok((status, headers, content_range, body_of(file)?).into_response())
+}
+
+fn body_of(GetResult { payload, range, .. }: GetResult) -> io::Result<Body> {
+    Ok(match payload {
+        GetResultPayload::Stream(stream) => Body::from_stream(stream),
+        GetResultPayload::File(mut file, _) => {
+            file.seek(SeekFrom::Start(range.start))?;
+            let part = File::from_std(file).take(range.end - range.start);
+            Body::from_stream(ReaderStream::with_capacity(part, READ_BYTES))
+        }
+    })
 }
 
 /// Players seek with one range. Any other `Range` is ignored, as RFC 9110 allows.
