@@ -75,7 +75,9 @@ impl Jobs {
             return Err(UsageError::new("give --csv or --json, not both").into());
         }
         let wallet = session.wallet().await?;
+        // An unfinished job has not failed, so it awaits no refund.
         if !self.offline
+            && !self.unfinished
             && let Err(error) = self.check_refunds(session, &wallet).await
         {
             log(format!("Refunds were not checked: {error:#}"));
@@ -88,20 +90,16 @@ impl Jobs {
     }
 
     async fn check_refunds(&self, session: &Session, wallet: &Wallet) -> Result<()> {
-        let (mut awaiting, now) = (Vec::new(), Timestamp::now());
-        let shown = if self.csv || session.json { usize::MAX } else { LISTED };
-        let collect = |jobs: &[Job]| {
-            let failed = jobs.iter().filter(|job| job.awaits_refund(now));
-            awaiting.extend(failed.map(|job| (job.id, job.terms.network)));
-            Ok(())
-        };
-        self.pages(wallet.journal(), shown, collect).await?;
+        let shown =
+            self.limit.unwrap_or(if self.csv || session.json { usize::MAX } else { LISTED });
+        let mut awaiting = wallet.journal().awaiting_refund(shown, Timestamp::now()).await?;
         if awaiting.is_empty() {
             return Ok(());
         }
         let client = &session.client(wallet).await?;
-        awaiting.retain(|(_, network)| *network == client.rpc().network());
-        let checks = stream::iter(awaiting).for_each_concurrent(REFUND_CHECKS, async |(id, _)| {
+        awaiting.retain(|job| job.terms.network == client.rpc().network());
+        let checks = stream::iter(awaiting).for_each_concurrent(REFUND_CHECKS, async |job| {
+            let id = job.id;
             let remark = match client.check_refund(id).await {
                 Ok(Refund::Unasked) => "its provider could not be asked about a refund".to_owned(),
                 Ok(Refund::Doubted(hash, doubt)) => {

@@ -101,6 +101,25 @@ impl Journal {
             .await
     }
 
+    /// Those of the latest `limit` jobs that [await a refund](Job::awaits_refund), newest first.
+    pub async fn awaiting_refund(
+        &self,
+        limit: usize,
+        now: Timestamp,
+    ) -> Result<Vec<Job>, DatabaseError> {
+        let sql = format!(
+            "SELECT {JOB_COLUMNS} FROM purchases \
+             WHERE number > coalesce( \
+                 (SELECT number FROM purchases ORDER BY number DESC LIMIT 1 OFFSET ?1), 0) \
+             AND iif(ending = 'finished', ending_detail ->> 'status', NULL) = 'failed' \
+             ORDER BY number DESC"
+        );
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        let mut jobs = self.database.read(move |tx| tx.all(&sql, params![limit], read_job)).await?;
+        jobs.retain(|job| job.awaits_refund(now));
+        Ok(jobs)
+    }
+
     /// The jobs that lack an ending or the chain's word on their payment, and those that were
     /// paid although refused, oldest first. These are the ones to
     /// [`recover`](crate::PaymentClient::recover).

@@ -75,6 +75,8 @@ async fn a_refund_is_shown_only_once_the_chain_confirms_it() {
     }
 
     let offline = async || shop.run(&["jobs", "--offline"]).exits(0).await.stdout;
+    // Only the jobs that are listed are checked.
+    shop.run(&["jobs", "-n", "1"]).exits(0).await.complains("does not return this job's price");
     assert!(!offline().await.contains("refunded"));
     let listed = shop.run(&["jobs", "--json"]).exits(0).await;
     let jobs = listed.complains("does not return this job's price").json();
