@@ -18,6 +18,7 @@ const PAGE: &[(&str, &str)] = &[
     ("Buying", "client"),
     ("Searching", "search --runs 5"),
     ("Verifying", "verifier"),
+    ("Every feature", "features"),
 ];
 
 /// A benchmark that fails does not cost the others their turn.

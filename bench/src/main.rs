@@ -3,13 +3,16 @@
 mod all;
 mod client;
 mod facilitator;
+mod features;
 mod http;
 mod load;
 mod machine;
+mod payer;
 mod programs;
 mod search;
 mod seller;
 mod setup;
+mod spread;
 mod target;
 mod verifier;
 
@@ -33,7 +36,8 @@ Examples:
   stellar-agent-bench client --runs 11 --entries 100000
   stellar-agent-bench facilitator
   stellar-agent-bench facilitator --loads burst --json
-  stellar-agent-bench verifier --runs 21";
+  stellar-agent-bench verifier --runs 21
+  stellar-agent-bench features --only MCP,reconcile";
 
 /// Measures this project beside its peers, on loopback. Needs Linux.
 #[derive(Parser)]
@@ -72,6 +76,8 @@ enum Benchmark {
     Verifier(verifier::Options),
     /// The time that `stellar-pay search` takes among 5,000 agents, half of them dead
     Search(search::Options),
+    /// Each feature through each interface, at a usual size and at ten times that
+    Features(features::Options),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -107,6 +113,7 @@ impl Benchmark {
             Self::Client(options) => client::run(options, setup).await,
             Self::Facilitator(options) => facilitator::run(options, setup).await,
             Self::Verifier(options) => verifier::run(options, setup).await,
+            Self::Features(options) => features::run(options, setup).await,
             Self::Search(options) => search::run(options, setup).await,
         }
     }

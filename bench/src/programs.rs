@@ -27,18 +27,22 @@ pub struct Program {
 }
 
 impl Program {
+    pub const BRIDGE: Self = Self::new("stellar-mcp-bridge", "crates/mcp-bridge");
     pub const FACILITATOR: Self = Self::new("stellar-facilitator", "crates/facilitator");
     pub const GATEWAY: Self = Self::new("stellar-gateway", "crates/gateway");
     pub const NETWORK: Self = Self::new("provider-network", "crates/provider-network");
     pub const PAID_SERVICE: Self = Self::new("paid-service", "examples/paid-service");
+    pub const PROVIDER_KIT: Self = Self::new("provider-kit", "crates/provider-cli");
     pub const STELLAR_PAY: Self = Self::new("stellar-pay", "crates/payment-client");
     pub const VERIFIER: Self = Self::new("verifier", "crates/verifier");
     pub const X402_AXUM: Self = Self::new("x402-axum-seller", "bench/peers/x402-axum");
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 9] = [
+        Self::BRIDGE,
         Self::FACILITATOR,
         Self::GATEWAY,
         Self::NETWORK,
         Self::PAID_SERVICE,
+        Self::PROVIDER_KIT,
         Self::STELLAR_PAY,
         Self::VERIFIER,
         Self::X402_AXUM,

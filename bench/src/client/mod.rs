@@ -1,6 +1,6 @@
 //! The client benchmark: the time that `stellar-pay pay` adds of its own to a paid call.
 
-mod journal;
+pub mod journal;
 mod market;
 
 use std::fmt;

@@ -3,13 +3,11 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use stellar_agent_chain::{
-    Authorization, Keypair, LedgerClock, Rpc, SignedPayment, Transfer, make_payment,
-};
+use stellar_agent_chain::{Keypair, SignedPayment};
 use stellar_agent_devnet::Devnet;
 use stellar_agent_protocol::{
     AccountId, Amount,
-    x402::{self, ExactTerms, PaymentPayload, PaymentRequired},
+    x402::{self, ExactTerms, PaymentRequired},
 };
 
 use super::{
@@ -19,7 +17,7 @@ use super::{
     stencil::Identity,
     stub::Stub,
 };
-use crate::{http::Connection, load::Requests};
+use crate::{http::Connection, load::Requests, payer::Payer};
 
 /// The terms of `paid-service`'s text-stats, which the peers are given too.
 const PRICE: &str = "0.01";
@@ -33,24 +31,18 @@ pub struct Market {
     pub stub: Arc<Stub>,
     /// The facilitator's base URL. The RPC is at `/rpc`.
     pub stub_url: String,
-    signer: Signer,
+    pub signer: Payer,
     /// One for each connection.
     pub payers: Vec<AccountId>,
     pub devnet: Devnet,
 }
 
-struct Signer {
-    key: Keypair,
-    clock: LedgerClock,
-}
-
 impl Market {
     pub async fn open() -> Result<Self> {
         let devnet = Devnet::builder().network(NETWORK).channels(PACKS.into()).start().await?;
-        let clock = LedgerClock::start(Rpc::connect(devnet.rpc_url(), NETWORK).await?).await?;
-        let signer = Signer { key: Keypair::random(), clock };
+        let signer = Payer::funded(&devnet).await?;
         let payers: Vec<_> = (0..CONNECTIONS).map(|_| Keypair::random().account()).collect();
-        for &payer in payers.iter().chain([&signer.key.account()]) {
+        for &payer in &payers {
             devnet.fund(payer, Amount::parse_usdc(FUNDS)?).await?;
         }
         let terms = ExactTerms {
@@ -61,7 +53,8 @@ impl Market {
             max_timeout_seconds: PAYMENT_LIFE_SECONDS,
         };
         devnet.fund(terms.pay_to, Amount::ZERO).await?;
-        let stub = Arc::new(Stub::new(&devnet, terms.into(), signer.sign(terms).await?).await?);
+        let stub =
+            Arc::new(Stub::new(&devnet, terms.into(), original(&signer, terms).await?).await?);
         let stub_url = stub.clone().serve()?;
         Ok(Self { terms, stub, stub_url, signer, payers, devnet })
     }
@@ -77,30 +70,17 @@ impl Market {
         let challenge = challenge.context("the seller does not answer")??;
         let asked = challenge.accepts.first().context("the challenge is empty")?.exact()?;
         ensure!(asked == self.terms, "the seller asks for other terms: {asked:?}");
-        let payment = self.signer.sign(self.terms).await?;
+        let payment = original(&self.signer, self.terms).await?;
         let calls = |&payer| Calls::paid(address, path, &challenge, &payment, payer);
         self.payers.iter().map(calls).collect()
     }
-
-    /// A `Payment-Signature` for `challenge` that the devnet can settle.
-    pub async fn pay(&self, challenge: &PaymentRequired) -> Result<String> {
-        let asked = challenge.accepts.first().context("the challenge is empty")?;
-        let (signed, _) = self.signer.sign(asked.exact()?).await?;
-        let payload = PaymentPayload::new(asked.clone(), signed.as_base64());
-        Ok(x402::encode_header(&payload.echoing(challenge)))
-    }
 }
 
-impl Signer {
-    async fn sign(&self, terms: ExactTerms) -> Result<(SignedPayment, Identity)> {
-        let ExactTerms { asset, pay_to: to, amount, max_timeout_seconds, .. } = terms;
-        let payer = self.key.account();
-        let transfer = Transfer { asset, from: payer.into(), to, amount };
-        let now = self.clock.refresh().await?;
-        let authorization = Authorization::new(transfer, &now, max_timeout_seconds);
-        let signed = make_payment(self.clock.rpc(), &self.key, &authorization).await?;
-        Ok((signed, Identity { payer, nonce: authorization.nonce }))
-    }
+/// A signed payment, and what in it each copy replaces.
+async fn original(signer: &Payer, terms: ExactTerms) -> Result<(SignedPayment, Identity)> {
+    let signed = signer.sign(terms).await?;
+    let identity = Identity { payer: signer.key.account(), nonce: signed.authorization().nonce };
+    Ok((signed, identity))
 }
 
 async fn challenge(address: SocketAddr, path: &str) -> Result<PaymentRequired> {

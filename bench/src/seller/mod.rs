@@ -9,7 +9,7 @@ mod requests;
 mod round;
 mod sellers;
 mod stencil;
-mod store;
+pub mod store;
 mod stub;
 
 use std::{

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::Serialize;
 
 use super::{CONNECTIONS, Options, Turns, round::Sample, sellers::Seller};
-use crate::target::Target;
+use crate::{spread::Spread, target::Target};
 
 /// Each seller's samples, in the order of the rounds.
 pub type Samples = BTreeMap<Seller, Vec<Sample>>;
@@ -71,23 +71,6 @@ struct Ratio {
     spread: Spread,
     target: Option<Target>,
     met: Option<bool>,
-}
-
-#[derive(Serialize)]
-struct Spread {
-    median: f64,
-    lowest: f64,
-    highest: f64,
-}
-
-impl Spread {
-    fn of(values: impl Iterator<Item = f64>) -> Option<Self> {
-        let mut values: Vec<_> = values.collect();
-        values.sort_by(f64::total_cmp);
-        let (&lowest, &highest) = (values.first()?, values.last()?);
-        let median = values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]);
-        Some(Self { median, lowest, highest })
-    }
 }
 
 impl Figure {

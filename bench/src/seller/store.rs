@@ -2,7 +2,7 @@
 
 use std::{fs::File, io, path::Path};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;
 
 #[derive(Clone, Copy)]
@@ -49,6 +49,14 @@ pub fn fill(path: &Path, total: u32) -> Result<()> {
     drop(store);
     // Otherwise the kernel would write it out during somebody's round.
     Ok(File::open(path)?.sync_all()?)
+}
+
+/// Copies a store as it is now.
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    let target = to.to_str().context("the data folder's name is not UTF-8")?;
+    Connection::open(from)?.execute("VACUUM INTO ?1", [target])?;
+    // Otherwise the kernel would write it out during the turn.
+    Ok(File::open(to)?.sync_all()?)
 }
 
 /// Brings the file into the operating system's cache, where a running seller's would be.

@@ -114,7 +114,7 @@ impl Server {
         let challenge = asked.headers().get(header::PAYMENT_REQUIRED);
         let challenge = challenge.with_context(|| format!("no price: {:?}", asked.body()))?;
         let challenge: PaymentRequired = x402::decode_header(challenge.as_bytes())?;
-        let payment = market.pay(&challenge).await?;
+        let payment = x402::encode_header(&market.signer.pay(&challenge).await?);
         self.send(job().header(header::PAYMENT_SIGNATURE, payment), input).await.map(drop)
     }
 

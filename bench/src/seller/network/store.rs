@@ -1,8 +1,8 @@
 //! Reading and filling a network's SQLite file. All that the benchmark knows of its tables is here.
 
-use std::{fs::File, path::Path};
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rusqlite::Connection;
 
 /// The provider that was really registered. Its copies have their numbers in place of this suffix.
@@ -44,12 +44,4 @@ pub fn fill(path: &Path, total: u32) -> Result<()> {
                replace(record, '.original', '.' || n) FROM network_providers, copies";
     Connection::open(path)?.execute(sql, [total - 1])?;
     Ok(())
-}
-
-/// Copies a store that no process has open.
-pub fn copy(from: &Path, to: &Path) -> Result<()> {
-    let target = to.to_str().context("the data folder's name is not UTF-8")?;
-    Connection::open(from)?.execute("VACUUM INTO ?1", [target])?;
-    // Otherwise the kernel would write it out during the turn.
-    Ok(File::open(to)?.sync_all()?)
 }

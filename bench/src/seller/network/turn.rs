@@ -20,7 +20,7 @@ use crate::{
     seller::{
         round::{Contestant, Sample},
         sellers::Seller,
-        store::{Stage, count},
+        store::{Stage, copy, count},
     },
 };
 
@@ -32,7 +32,7 @@ impl Contestant<'_> {
         };
         let data = tempfile::tempdir_in(self.folder)?;
         let file = data.path().join(STORE);
-        store::copy(&prepared, &file)?;
+        copy(&prepared, &file)?;
 
         let started = Instant::now();
         let server = self.serve(data.path()).await?;
@@ -83,7 +83,7 @@ impl Contestant<'_> {
             let first = self.first_store().await?;
             eprintln!("  storing {} providers", self.options.providers);
             fs::create_dir(&data)?;
-            store::copy(&first, &file)?;
+            copy(&first, &file)?;
             store::fill(&file, self.options.providers)?;
             self.serve(&data).await?.running.kill().await?;
         }

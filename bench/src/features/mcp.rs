@@ -1,0 +1,59 @@
+//! An MCP host, with a bridge on its stdio.
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    process::{Child, ChildStdin, ChildStdout, Command},
+};
+
+use super::probe::{Timed, time};
+
+pub struct Host {
+    input: ChildStdin,
+    output: BufReader<ChildStdout>,
+    requests: u32,
+    _bridge: Child,
+}
+
+impl Host {
+    pub async fn connect(bridge: &mut Command) -> Result<Self> {
+        let mut bridge = bridge.stdin(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let (input, output) = bridge.stdin.take().zip(bridge.stdout.take()).context("no pipes")?;
+        let mut host = Self { input, output: BufReader::new(output), requests: 0, _bridge: bridge };
+        let hello = json!({
+            "protocolVersion": "2025-06-18",
+            "capabilities": {},
+            "clientInfo": { "name": "benchmark", "version": "1" },
+        });
+        host.ask("initialize", hello).await?;
+        let ready = json!({ "jsonrpc": "2.0", "method": "notifications/initialized" });
+        host.input.write_all(format!("{ready}\n").as_bytes()).await?;
+        Ok(host)
+    }
+
+    /// The result is the whole response.
+    pub async fn ask(&mut self, method: &str, params: Value) -> Result<Timed> {
+        self.requests += 1;
+        let id = self.requests;
+        let request = json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params });
+        let request = format!("{request}\n");
+        let response = time(async || {
+            self.input.write_all(request.as_bytes()).await?;
+            loop {
+                let mut line = String::new();
+                ensure!(self.output.read_line(&mut line).await? > 0, "the bridge has ended");
+                if !line.contains(r#""method":"notifications/"#) {
+                    return Ok(line.into());
+                }
+            }
+        });
+        let response: Timed = response.await?;
+        let message = response.json()?;
+        let is_good = message["result"].is_object() && message["result"]["isError"] != true;
+        ensure!(message["id"] == id && is_good, "{method}: {:.1000}", message.to_string());
+        Ok(response)
+    }
+}
