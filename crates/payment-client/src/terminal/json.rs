@@ -40,7 +40,8 @@ impl JsonList {
 /// large numbers. What a terminal acts on is escaped, which changes no value.
 fn write_json(out: &mut dyn Write, json: &str, mut depth: usize) -> io::Result<()> {
     let (mut in_string, mut is_escaped, mut previous) = (false, false, ' ');
-    for character in json.chars() {
+    let mut rest = json.chars();
+    while let Some(character) = rest.next() {
         if in_string {
             in_string = is_escaped || character != '"';
             is_escaped = !is_escaped && character == '\\';
@@ -50,7 +51,8 @@ fn write_json(out: &mut dyn Write, json: &str, mut depth: usize) -> io::Result<(
             let (opened, closes) = (matches!(previous, '{' | '['), matches!(character, '}' | ']'));
             depth = depth + usize::from(opened) - usize::from(closes);
             if opened != closes || previous == ',' {
-                write!(out, "\n{:1$}", "", 2 * depth.min(MAX_INDENT))?;
+                out.write_all(b"\n")?;
+                out.write_all(&[b' '; 2 * MAX_INDENT][..2 * depth.min(MAX_INDENT)])?;
             } else if previous == ':' {
                 out.write_all(b" ")?;
             }
@@ -65,8 +67,19 @@ fn write_json(out: &mut dyn Write, json: &str, mut depth: usize) -> io::Result<(
                 .iter()
                 .try_for_each(|u| write!(out, "\\u{u:04x}"))?;
         }
+        if in_string && !is_escaped {
+            let (plain, after) = split_plain(rest.as_str());
+            out.write_all(plain.as_bytes())?;
+            rest = after.chars();
+        }
     }
     Ok(())
+}
+
+/// The start of a string that can be copied as it is, which is most of a document, and the rest.
+fn split_plain(text: &str) -> (&str, &str) {
+    let end = text.bytes().position(|byte| matches!(byte, ..b' ' | b'"' | b'\\' | 0x7f..));
+    text.split_at(end.unwrap_or(text.len()))
 }
 
 #[cfg(test)]
