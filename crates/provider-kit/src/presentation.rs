@@ -23,12 +23,15 @@ pub(crate) struct Presentation {
     pub id: JobId,
     pub token: TokenHash,
     pub binding: Digest,
+    /// We made the id and token, so a repeat of the request has others.
+    pub is_keyless: bool,
 }
 
 impl Presentation {
-    /// A facilitator never sees the input, so it cannot turn the payment to work of its own.
-    pub fn is_for_the_same_work_as(&self, other: &Self) -> bool {
-        self.binding == other.binding
+    /// A facilitator sees neither token nor input, so it cannot buy a job of its own.
+    pub fn is_repeated_by(&self, other: &Self) -> bool {
+        (self.is_keyless || self.token == other.token)
+            && self.binding == other.binding
             && self.terms.listing == other.terms.listing
             && self.authorization.transfer == other.authorization.transfer
     }

@@ -9,6 +9,7 @@ CREATE TABLE job_presented (
     id                BYTEA NOT NULL,
     token_hash        BYTEA NOT NULL,
     binding           BYTEA NOT NULL,
+    is_keyless        BIGINT NOT NULL CHECK (is_keyless IN (0, 1)),
     PRIMARY KEY (nonce, payer)
 );
 CREATE INDEX job_presented_by_expiry ON job_presented (expiration_ledger);

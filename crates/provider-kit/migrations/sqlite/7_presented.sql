@@ -9,6 +9,7 @@ CREATE TABLE job_presented (
     id                BLOB NOT NULL,
     token_hash        BLOB NOT NULL,
     binding           BLOB NOT NULL,
+    is_keyless        INTEGER NOT NULL CHECK (is_keyless IN (0, 1)),
     PRIMARY KEY (nonce, payer)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX job_presented_by_expiry ON job_presented (expiration_ledger);

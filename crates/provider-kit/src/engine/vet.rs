@@ -11,7 +11,12 @@ use stellar_agent_protocol::x402::{self, PaymentRequirements, reason};
 use stellar_agent_transport::Causes;
 
 use super::{Core, Order, Refusal};
-use crate::{presentation::Presentation, state::Tender, store::Seen, terms::Terms};
+use crate::{
+    presentation::Presentation,
+    state::{Holder, Tender},
+    store::Seen,
+    terms::Terms,
+};
 
 /// Enough for honest repeats. Anyone can make up a payment, and without a limit a flood of them
 /// would have the RPC throttle us.
@@ -56,6 +61,7 @@ impl Core {
             id: order.id,
             token: order.token,
             binding: order.binding,
+            is_keyless: order.holder == Holder::Awaiting,
         };
         match self.store.present(new).await? {
             Seen::Never => {
@@ -72,7 +78,7 @@ impl Core {
     }
 
     /// A payment that has landed needs no verifying. But anyone can copy it from the chain, so it
-    /// then buys the job only for the token that first came with it.
+    /// then buys nothing for a buyer without a token.
     async fn vet_repeat(
         &self,
         order: &Order,

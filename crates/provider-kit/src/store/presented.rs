@@ -10,8 +10,8 @@ use crate::{presentation::Presentation, state::Record, time};
 macro_rules! select_presented {
     ($rest:literal) => {
         concat!(
-            "SELECT terms, payer, nonce, expiration_ledger, since_ledger, id, token_hash, binding \
-             FROM job_presented ",
+            "SELECT terms, payer, nonce, expiration_ledger, since_ledger, id, token_hash, binding, \
+             is_keyless FROM job_presented ",
             $rest
         )
     };
@@ -20,9 +20,9 @@ macro_rules! select_presented {
 /// What the store knew of a payment.
 pub(crate) enum Seen {
     Never,
-    /// It came for the same work, first in this request. The expiry is the latest that it has had.
+    /// The request repeats this one. The expiry is the latest that it has had.
     Before(Box<Presentation>),
-    /// It is a job's, or is held for other work.
+    /// It is a job's, or is held for another request.
     Elsewhere,
 }
 
@@ -39,7 +39,7 @@ impl Store {
             }
             let sql = select_presented!("WHERE nonce = ?1 AND payer = ?2");
             let first = tx.one(sql, params![nonce, &payer], |row| shared.presentation(tx, row))?;
-            let Some(mut first) = first.filter(|first| first.is_for_the_same_work_as(&new)) else {
+            let Some(mut first) = first.filter(|first| first.is_repeated_by(&new)) else {
                 return Ok(Seen::Elsewhere);
             };
             // A payer can sign one nonce twice, and either signature may be the one that lands.
@@ -108,6 +108,7 @@ impl Shared {
             id: JobId::from_bytes(row.get(5)?),
             token: TokenHash(row.get(6)?),
             binding: Digest(row.get(7)?),
+            is_keyless: row.get::<i64>(8)? == 1,
         })
     }
 }
@@ -115,7 +116,7 @@ impl Shared {
 fn insert(tx: &Transaction<'_>, new: &Presentation) -> Result<bool> {
     let inserted = tx.execute(
         "INSERT INTO job_presented (nonce, payer, expiration_ledger, since_ledger, terms, id, \
-         token_hash, binding) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) \
+         token_hash, binding, is_keyless) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) \
          ON CONFLICT DO NOTHING",
         params![
             new.authorization.nonce,
@@ -126,6 +127,7 @@ fn insert(tx: &Transaction<'_>, new: &Presentation) -> Result<bool> {
             new.id.as_bytes(),
             &new.token.0,
             &new.binding.0,
+            new.is_keyless,
         ],
     )?;
     Ok(inserted > 0)

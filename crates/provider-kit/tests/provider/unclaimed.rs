@@ -61,6 +61,17 @@ async fn without_a_token_a_repeat_cannot_be_told_from_a_copy_so_the_payment_is_o
 }
 
 #[tokio::test]
+async fn a_buyer_without_a_token_can_repeat_an_unspent_payment_for_the_same_input() {
+    let world = World::new().await;
+    let (seller, payment) = (world.sell(echo()).await, world.payment().await);
+    world.facilitator.verifies(Verify::Says(StatusCode::BAD_GATEWAY, json!("cut off")));
+    Call::keyless().paid(&seller, &payment).await.assert_problem(503, "unavailable");
+    world.facilitator.verifies(Verify::Honestly);
+    assert_already_used(&Call::with_input(json!({ "text": "mine" })).paid(&seller, &payment).await);
+    Call::keyless().paid(&seller, &payment).await.assert_job("succeeded", true);
+}
+
+#[tokio::test]
 async fn a_job_is_watched_for_as_long_as_any_signature_of_its_nonce_lives() {
     let (world, call) = (World::new().await, Call::new());
     let (seller, late) = (world.sell(on_success(echo())).await, world.payment().await);
@@ -145,9 +156,13 @@ async fn nobody_else_buys_with_a_payment_that_the_facilitator_has_seen() {
 
     world.facilitator.verifies(Verify::Says(StatusCode::OK, json!({ "isValid": true })));
     assert_already_used(&Call::with_input(json!({ "text": "mine" })).paid(&seller, &payment).await);
-    world.facilitator.land(&payment).await;
-    assert_already_used(&Call::new().paid(&seller, &payment).await);
-    assert_already_used(&Call::keyless().paid(&seller, &payment).await);
+    for has_landed in [false, true] {
+        if has_landed {
+            world.facilitator.land(&payment).await;
+        }
+        assert_already_used(&Call::new().paid(&seller, &payment).await);
+        assert_already_used(&Call::keyless().paid(&seller, &payment).await);
+    }
     call.paid(&seller, &payment).await.assert_job("succeeded", true);
 }
 
