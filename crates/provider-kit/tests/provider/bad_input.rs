@@ -28,6 +28,23 @@ async fn a_declared_size_over_the_limit_is_refused_before_the_body_is_sent() {
 }
 
 #[tokio::test]
+async fn a_buyer_who_sends_an_oversized_body_before_reading_still_gets_the_answer() {
+    let world = World::new().await;
+    let seller = world.sell(echo()).await;
+    let mut socket = TcpStream::connect(seller.url.trim_start_matches("http://")).await.unwrap();
+    let body = " ".repeat(20 << 20);
+    let request = format!(
+        "POST /services/echo/jobs HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\n\
+         Content-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    socket.write_all(request.as_bytes()).await.unwrap();
+    let mut answer = String::new();
+    socket.read_to_string(&mut answer).await.unwrap();
+    assert!(answer.starts_with("HTTP/1.1 413"), "{answer}");
+}
+
+#[tokio::test]
 async fn an_endless_body_and_a_dripping_one_are_cut_off() {
     let world = World::new().await;
     let seller = world.sell(echo()).await;

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::ConnectInfo;
@@ -10,7 +11,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_io_timeout::TimeoutWriter;
@@ -25,6 +26,9 @@ use crate::{BoxError, Causes};
 /// Bytes of request line and headers. A signed payment takes about 2 KiB; hyper's default of
 /// 400 KiB would let a full house of slow peers hold gigabytes.
 const MAX_HEAD_BYTES: usize = 64 * 1024;
+/// What is read and thrown away after the last answer: three times the largest input.
+const LINGER_BYTES: u64 = 32 << 20;
+const LINGER_TIME: Duration = Duration::from_secs(5);
 
 pub(super) struct Connection {
     pub(super) peer: SocketAddr,
@@ -44,18 +48,34 @@ impl Connection {
         stream.set_nodelay(true)?;
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(self.limits.body_timeout));
-        let stream = pin!(stream);
-        let Some(tls) = tls else { return self.answer(stream).await };
+        let mut stream = pin!(stream);
+        match tls {
+            None => self.answer(stream.as_mut()).await?,
+            // Boxed so that plain connections do not carry the room for TLS state.
+            Some(tls) => Box::pin(self.answer_in_tls(stream.as_mut(), tls)).await?,
+        }
+        self.linger(stream).await;
+        Ok(())
+    }
 
-        // Boxed so that plain connections do not carry the room for TLS state.
-        Box::pin(async {
-            let handshake = timeout(self.limits.header_timeout, tls.accept(stream));
-            match self.stopping.run_until_cancelled(handshake).await {
-                Some(stream) => self.answer(stream??).await,
-                None => Ok(()),
-            }
-        })
-        .await
+    async fn answer_in_tls(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        tls: TlsAcceptor,
+    ) -> Result<(), BoxError> {
+        let handshake = timeout(self.limits.header_timeout, tls.accept(stream));
+        match self.stopping.run_until_cancelled(handshake).await {
+            Some(stream) => self.answer(stream??).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Closing on unread bytes resets the connection, and a peer that is still sending a refused
+    /// body would never see why.
+    async fn linger(&self, stream: impl AsyncRead + Unpin) {
+        let (mut rest, mut nowhere) = (stream.take(LINGER_BYTES), io::sink());
+        let discard = timeout(LINGER_TIME, io::copy(&mut rest, &mut nowhere));
+        self.stopping.run_until_cancelled(discard).await;
     }
 
     async fn answer(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<(), BoxError> {
