@@ -1,6 +1,8 @@
 //! Takes credentials out of JSON text. Every other token stays as it was written, since reading
 //! the whole and writing it anew would round long numbers.
 
+use std::rc::Rc;
+
 use serde_json::Deserializer;
 
 use super::secrets::{REDACTED, Secrets};
@@ -9,14 +11,14 @@ use super::secrets::{REDACTED, Secrets};
 pub(super) fn redact(json: &[u8], secrets: &Secrets) -> serde_json::Result<Option<Vec<u8>>> {
     let (mut redacted, mut copied, mut at) = (Vec::new(), 0, 0);
     // For each open object or array, the name of the member that is being read.
-    let mut members: Vec<Option<String>> = Vec::new();
+    let mut members: Vec<Option<Rc<str>>> = Vec::new();
     while let Some(&byte) = json.get(at) {
         let (start, member) = (at, members.last().and_then(Option::as_deref));
         at += 1;
         let mut replacement = None;
         match byte {
             b'{' => members.push(None),
-            b'[' => members.push(member.map(str::to_owned)),
+            b'[' => members.push(members.last().cloned().flatten()),
             b'}' | b']' => drop(members.pop()),
             b'"' => {
                 let mut strings = Deserializer::from_slice(&json[start..]).into_iter();
@@ -25,7 +27,7 @@ pub(super) fn redact(json: &[u8], secrets: &Secrets) -> serde_json::Result<Optio
                 let is_name = json[at..].trim_ascii_start().starts_with(b":");
                 replacement = secrets.redacted(&text, member.filter(|_| !is_name));
                 if is_name && let Some(member) = members.last_mut() {
-                    *member = Some(text);
+                    *member = Some(text.into());
                 }
             }
             _ if is_in_literal(&byte) => {
