@@ -13,6 +13,7 @@ use stellar_agent_protocol::Timestamp;
 use stellar_agent_provider_kit::Payer;
 
 use super::history::{HealthState, History, Rules, Standing};
+use crate::credits::Spender;
 
 pub(super) const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// Weights are stored in billionths.
@@ -94,6 +95,11 @@ impl Standings {
     /// Counts a refused input once for each buyer until the provider next delivers. If the call was
     /// a trial, the next call gets another.
     pub fn record_refusal(&self, registration: i64, buyer: Payer) {
+        let buyer = match buyer {
+            // A key can be rotated for free.
+            Payer::Account(spender) => Payer::Account(Spender::account_of(&spender).into()),
+            stellar => stellar,
+        };
         let refusal = (buyer, self.history(registration).successes);
         let mut memory = self.memory.lock();
         let refused = memory.refused.entry(registration).or_default();

@@ -110,11 +110,14 @@ async fn bad_input_from_any_number_of_buyers_excludes_no_provider() {
     let strict = market.enrol("strict", json!({ "tool_names": ["echo"], "offers": [offer] })).await;
     let offer = first_offer(node).await;
     for status in [400, 422, 413] {
-        let key = CreditKey::random();
+        let mut key = CreditKey::random();
         key.top_up(world, node).await;
         for _ in 0..2 {
             strict.endpoint.next([Reply::Status(status)]);
             CreditCall::new(&offer, json!({})).send(node, &key).await;
+            // A new key is the same buyer.
+            let old = std::mem::replace(&mut key, CreditKey::random());
+            node.post("/v1/credits/rotate", Some(&old.0), key.named()).await.ok();
         }
         assert_eq!(market.standing(&strict).health.state, HealthState::Healthy);
     }
