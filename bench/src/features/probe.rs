@@ -70,7 +70,7 @@ impl<T> Timed<T> {
     where
         T: Debug,
     {
-        ensure!(is_right(&self.result), "a wrong result: {:.500}", format!("{:?}", self.result));
+        ensure!(is_right(&self.result), "a wrong result: {:.5000}", format!("{:?}", self.result));
         Ok(Checked(self.took))
     }
 }
