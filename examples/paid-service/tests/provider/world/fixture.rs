@@ -55,6 +55,8 @@ impl Fixture {
     async fn serve(self) {
         let server = Server::bind(([127, 0, 0, 1], 0).into(), None).await.unwrap();
         let settings = Settings::from_env(Network::Testnet).unwrap();
+        // A seller that stores the payment first would wait for the lock there, and never claim.
+        let settings = settings.trust_facilitator(matches!(self, Self::HangsUp));
         let provider = Provider::start(settings, self.listing(&server.url())).await.unwrap();
         let site = provider.site();
         let site = match self {
