@@ -2,6 +2,7 @@
 //!
 //! Amounts are USDC base units. Times are milliseconds since the run began, on one clock.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -31,8 +32,12 @@ pub struct Evidence {
     pub exchanges: Vec<Exchange>,
     /// Every call that an API behind the gateway or the network answered with an output.
     pub deliveries: Vec<Delivery>,
-    /// Every kill or pause of a seller's process.
-    pub blows: Vec<Struck>,
+    /// The marker of every call that reached such an API, even if it then failed or declined.
+    pub attempts: BTreeSet<String>,
+    /// The base64 envelope of every payment that a seller itself asked a facilitator to settle.
+    pub settling: BTreeSet<String>,
+    /// Whatever struck a seller's servers, or may have held up its store.
+    pub mishaps: Vec<Mishap>,
     /// What each program wrote to stderr, and each server to stdout.
     pub logs: Vec<PathBuf>,
     /// Keys and bearer tokens. Job tokens and signed payments are in `exchanges`.
@@ -171,11 +176,22 @@ pub struct Exchange {
     pub input: String,
     /// Whether the campaign itself sent it, to offer another job's payment under a new job id.
     pub replayed: bool,
+    /// Noted only for a payment that came without a token.
+    pub sent: Option<Sent>,
     /// The seller's status, even if the proxy then dropped the answer. `None` if there was none;
     /// for a payment that came without a token, that means that the seller wrote none.
     pub status: Option<u16>,
     /// The seller's JSON answer, or null. Left out of a 402.
     pub answer: Value,
+}
+
+/// How a request left the proxy.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Sent {
+    /// When.
+    pub at_ms: u64,
+    /// The URL of the replica that got it. Each start of a replica has a new one.
+    pub server: String,
 }
 
 /// Work that an API did.
@@ -189,11 +205,29 @@ pub struct Delivery {
     pub provider: Option<String>,
 }
 
-/// A blow to one of a seller's processes.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Struck {
-    /// When.
+/// Something that befell a seller.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Mishap {
+    /// When it began.
     pub at_ms: u64,
+    /// Zero for a kill or a broken connection.
+    pub lasts_ms: u64,
     /// The [`Seller::name`].
     pub seller: String,
+    /// The [`Sent::server`] that was struck. `None` for a refund, a sweep or the database's link.
+    pub server: Option<String>,
+    /// What happened.
+    pub harm: Harm,
+}
+
+/// A kind of [`Mishap`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Harm {
+    /// A server was killed.
+    Kill,
+    /// A process that uses the store was paused.
+    Pause,
+    /// A connection to PostgreSQL was held or broken.
+    DatabaseLink,
 }

@@ -27,7 +27,7 @@ pub struct Program {
     variables: Vec<(&'static str, OsString)>,
     folder: PathBuf,
     pub log: PathBuf,
-    /// The seller that it serves, if any.
+    /// The seller whose store it uses, if any.
     pub seller: Option<&'static str>,
 }
 

@@ -11,7 +11,7 @@ use serde::Serialize;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::audit::{Report, audit};
-use crate::evidence::Evidence;
+use crate::evidence::{Evidence, Harm, Mishap};
 use crate::{ending, storm, world::World};
 
 /// How to run a campaign.
@@ -85,6 +85,10 @@ async fn interrupted() {
     }
 }
 
+fn millis(span: Duration) -> u64 {
+    span.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
 /// A call to a server may be held for 30 s, and the server paused meanwhile.
 const HTTP_DEADLINE: Duration = Duration::from_secs(100);
 
@@ -125,7 +129,13 @@ impl Run {
     }
 
     pub fn now_ms(&self) -> u64 {
-        self.began.elapsed().as_millis().try_into().unwrap_or(u64::MAX)
+        millis(self.began.elapsed())
+    }
+
+    /// Notes a mishap that begins now.
+    pub fn befall(&self, seller: &str, server: Option<String>, harm: Harm, lasts: Duration) {
+        let (at_ms, lasts_ms, seller) = (self.now_ms(), millis(lasts), seller.to_owned());
+        self.evidence.lock().mishaps.push(Mishap { at_ms, lasts_ms, seller, server, harm });
     }
 
     /// How long the storm has lasted, if there is one.

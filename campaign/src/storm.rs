@@ -8,6 +8,7 @@ use futures_util::future::try_join_all;
 use tokio::time::sleep;
 
 use crate::buyers::{Bought, PAID_JOBS};
+use crate::evidence::Harm;
 use crate::process::Program;
 use crate::run::Run;
 use crate::schedule::{Blow, dice, up_to};
@@ -85,7 +86,18 @@ async fn recover(world: &World, number: usize, bought: &Bought) -> Result<()> {
 
 async fn operate(run: &Run, number: usize, command: &Program) -> Result<()> {
     chore(run, &format!("operator {number}"), CHORE_GAP, |harm| async move {
-        if command.finish(harm).await?.was_killed {
+        let note_pause = async {
+            if let (Some(seller), Some((after, Blow::Pause(length)))) = (command.seller, harm) {
+                sleep(after).await;
+                run.befall(seller, None, Harm::Pause, length);
+            }
+            std::future::pending().await
+        };
+        let finished = tokio::select! {
+            finished = command.finish(harm) => finished?,
+            never = note_pause => never,
+        };
+        if finished.was_killed {
             run.count("kills of sweeps and refunds");
         }
         Ok(())

@@ -12,7 +12,7 @@ use tokio::process::ChildStdout;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::evidence::Struck;
+use crate::evidence::Harm;
 use crate::process::{Program, strike};
 use crate::run::Run;
 use crate::schedule::Blow;
@@ -97,8 +97,11 @@ async fn live(
                 Some(blow) = blows.recv() => blow,
             };
             if let Some(seller) = program.seller {
-                let struck = Struck { at_ms: run.now_ms(), seller: seller.to_owned() };
-                run.evidence.lock().blows.push(struck);
+                let (harm, lasts) = match blow {
+                    Blow::Kill => (Harm::Kill, Duration::ZERO),
+                    Blow::Pause(length) => (Harm::Pause, length),
+                };
+                run.befall(seller, announce.borrow().clone(), harm, lasts);
             }
             if blow == Blow::Kill {
                 announce.send_replace(None);

@@ -3,17 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{
-    Report, Verdict,
+    Report, Verdict, handover,
     jobs::{Job, Run},
 };
-
-/// Outlasts a pause before the answer, and a slow write to the store after it.
-const HANDOVER_MS: u64 = 8000;
 
 pub(super) fn check(run: &Run<'_>, report: &mut Report) {
     for (id, job) in &run.jobs {
         one_price_per_job(run, id, job, report);
-        not_charged_is_true(id, job, report);
+        not_charged_is_true(run, id, job, report);
     }
     one_job_per_purchase(run, report);
     wallets_pay_only_for_jobs(run, report);
@@ -41,7 +38,7 @@ fn one_price_per_job(run: &Run<'_>, id: &str, job: &Job<'_>, report: &mut Report
     }
 }
 
-fn not_charged_is_true(id: &str, job: &Job<'_>, report: &mut Report) {
+fn not_charged_is_true(run: &Run<'_>, id: &str, job: &Job<'_>, report: &mut Report) {
     let Some(charge) = job.charges.first() else { return };
     // A plain buyer has only the seller's word.
     let by_wallet = (!job.is_plain() && job.told.iter().any(|view| view["charged"] == false))
@@ -49,7 +46,9 @@ fn not_charged_is_true(id: &str, job: &Job<'_>, report: &mut Report) {
         || job.purchase.is_some_and(|purchase| purchase.was_called_free);
     // A seller fails broken work at once, and owes a refund if its payment lands all the same. So
     // too for a payment that it never took. Of one that it took, `payment_failed` says it never can.
-    let was_taken = job.served.iter().any(|view| view["status"] != "failed");
+    let was_begun = job.was_attempted || job.served.iter().any(|view| view["status"] != "failed");
+    // Until it offers the payment, it may also drop a job whose plain buyer it takes to have left.
+    let was_taken = job.was_offered || (was_begun && !handover::may_be_unrecorded(run, job));
     let by_seller = job.served.iter().any(|view| {
         view["status"] == "failed"
             && view["charged"] == false
@@ -116,16 +115,9 @@ fn wallets_keep_their_limits(run: &Run<'_>, report: &mut Report) {
     }
 }
 
-/// A seller that is struck as it hands a token over cannot know that it did, and may refund.
-fn handover_may_be_unrecorded(run: &Run<'_>, job: &Job<'_>) -> bool {
-    let Some((sent_at_ms, purchase)) = job.token_sent_at_ms.zip(job.purchase) else { return false };
-    let mut blows = run.evidence.blows.iter().filter(|blow| blow.seller == purchase.seller);
-    blows.any(|blow| blow.at_ms.abs_diff(sent_at_ms) <= HANDOVER_MS)
-}
-
 fn refunds_are_owed(run: &Run<'_>, report: &mut Report) {
     for (id, job) in &run.jobs {
-        let may_be_refunded = !job.succeeded() || handover_may_be_unrecorded(run, job);
+        let may_be_refunded = !job.succeeded() || handover::may_be_unrecorded(run, job);
         let owed: i128 = job.charges.iter().filter(|_| may_be_refunded).map(|it| it.amount).sum();
         let refunded: i128 = job.refunds.iter().map(|it| it.amount).sum();
         if refunded > owed {

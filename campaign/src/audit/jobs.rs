@@ -1,6 +1,6 @@
 //! Joins purchases, requests, journals and transfers into one story for each job.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -10,7 +10,7 @@ use super::{
     ledger::{Ledger, Transfer},
     payment::Payment,
 };
-use crate::evidence::{Buyer, Evidence, Provider, Purchase};
+use crate::evidence::{Buyer, Evidence, Exchange, Provider, Purchase};
 
 pub(super) struct Run<'a> {
     pub evidence: &'a Evidence,
@@ -36,8 +36,12 @@ pub(super) struct Job<'a> {
     pub told: Vec<&'a Value>,
     /// Its entry in the wallet's journal at the end.
     pub journal: Option<&'a Value>,
-    /// When the seller wrote the answer that holds a token of its own making.
-    pub token_sent_at_ms: Option<u64>,
+    /// The answer that holds a token of the seller's own making.
+    pub token_answer: Option<&'a Exchange>,
+    /// Whether the seller asked a facilitator to settle its payment.
+    pub was_offered: bool,
+    /// Whether its work reached the API behind the seller.
+    pub was_attempted: bool,
 }
 
 impl<'a> Run<'a> {
@@ -45,6 +49,7 @@ impl<'a> Run<'a> {
         let mut run = Self { evidence, ledger, jobs: BTreeMap::new() };
         run.add_exchanges()?;
         run.add_what_buyers_saw()?;
+        run.add_what_sellers_did()?;
         run.add_transfers();
         Ok(run)
     }
@@ -71,7 +76,7 @@ impl<'a> Run<'a> {
                 continue;
             }
             if exchange.answer["jobToken"].is_string() {
-                job.token_sent_at_ms = Some(exchange.at_ms);
+                job.token_answer = Some(exchange);
             }
             job.purchase = job.purchase.or(purchase);
             if let Some(header) = &exchange.payment {
@@ -95,6 +100,25 @@ impl<'a> Run<'a> {
             let job = self.jobs.entry(id_in(entry)?).or_default();
             job.journal = Some(entry);
             job.told.extend(entry.get("view").filter(|view| view.is_object()));
+        }
+        Ok(())
+    }
+
+    fn add_what_sellers_did(&mut self) -> Result<()> {
+        let settling = self.evidence.settling.iter().map(|it| Payment::in_envelope(it));
+        let settling: HashSet<_> = settling.collect::<Result<_>>().context("a seller's /settle")?;
+        let mut by_marker = HashMap::<_, Vec<_>>::new();
+        for job in self.jobs.values_mut() {
+            job.was_offered = job.payments.iter().any(|payment| settling.contains(payment));
+            if let Some(purchase) = job.purchase.filter(|_| !job.payments.is_empty()) {
+                by_marker.entry(&purchase.marker).or_default().push(job);
+            }
+        }
+        // The API sees only the marker, which cannot tell two tries at one purchase apart.
+        for marker in &self.evidence.attempts {
+            if let Some([job]) = by_marker.get_mut(marker).map(Vec::as_mut_slice) {
+                job.was_attempted = true;
+            }
         }
         Ok(())
     }
@@ -140,7 +164,7 @@ impl<'a> Job<'a> {
 
     /// Whether the seller wrote its answer to a plain buyer, and that never arrived.
     pub fn token_was_lost_on_the_way(&self) -> bool {
-        self.is_plain() && self.token_sent_at_ms.is_some() && self.told.is_empty()
+        self.is_plain() && self.token_answer.is_some() && self.told.is_empty()
     }
 
     /// Whether all that was charged went back to whoever paid it.

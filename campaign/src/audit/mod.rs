@@ -4,6 +4,7 @@
 //! events say, and promises are what buyers and proxies were told.
 
 mod charges;
+mod handover;
 mod jobs;
 mod ledger;
 mod network;

@@ -21,8 +21,11 @@ pub(super) struct Payment {
 impl Payment {
     /// From a `PAYMENT-SIGNATURE` header.
     pub fn in_header(header: &str) -> Result<Self> {
-        let envelope =
-            TransactionEnvelope::from_xdr_base64(envelope_in_header(header)?, Limits::none())?;
+        Self::in_envelope(&envelope_in_header(header)?)
+    }
+
+    pub fn in_envelope(base64: &str) -> Result<Self> {
+        let envelope = TransactionEnvelope::from_xdr_base64(base64, Limits::none())?;
         Self::in_transaction(transaction_in(&envelope)?).context("it authorizes no transfer")
     }
 

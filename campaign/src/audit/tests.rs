@@ -20,6 +20,9 @@ const SELLER: u8 = 2;
 const PROVIDER: u8 = 3;
 const TREASURY: u8 = 4;
 const STRANGER: u8 = 5;
+/// When a plain buyer's request goes to the replica `own`, and when that answers.
+const ASKED: u64 = 20_000;
+const ANSWERED: u64 = 22_000;
 
 fn address(byte: u8) -> ScAddress {
     ScAddress::Account(xdr::AccountId(xdr::PublicKey::PublicKeyTypeEd25519([byte; 32].into())))
@@ -81,6 +84,22 @@ fn succeeded(id: &str) -> Value {
 
 fn failed(id: &str, code: &str, charged: bool) -> Value {
     json!({ "jobId": id, "status": "failed", "charged": charged, "error": { "code": code } })
+}
+
+fn mishap(harm: Harm, server: Option<&str>, at_ms: u64, lasts_ms: u64) -> Mishap {
+    Mishap { at_ms, lasts_ms, seller: "shop".into(), server: server.map(Into::into), harm }
+}
+
+fn kill(server: &str, at_ms: u64) -> Mishap {
+    mishap(Harm::Kill, Some(server), at_ms, 0)
+}
+
+fn pause(server: &str, at_ms: u64, lasts_ms: u64) -> Mishap {
+    mishap(Harm::Pause, Some(server), at_ms, lasts_ms)
+}
+
+fn link(at_ms: u64, lasts_ms: u64) -> Mishap {
+    mishap(Harm::DatabaseLink, None, at_ms, lasts_ms)
 }
 
 #[derive(Default)]
@@ -173,12 +192,17 @@ impl World {
         let purchase = self.buy("plain", Some(5), answer);
         (purchase.buyer, purchase.told) = (Buyer::Plain(account(STRANGER)), Vec::new());
         let exchange = self.evidence.exchanges.last_mut().unwrap();
-        (exchange.job_id, exchange.job_token) = (job_id, None);
+        (exchange.job_id, exchange.job_token, exchange.at_ms) = (job_id, None, ANSWERED);
+        exchange.sent = Some(Sent { at_ms: ASKED, server: "own".into() });
         self.land(Transfer { from: account(STRANGER), ..charge("plain", 5) });
     }
 
     fn refund_plainly(&mut self, id: &str) {
         self.land(Transfer { to: account(STRANGER), ..refund(id) });
+    }
+
+    fn offer(&mut self, nonce: i64) {
+        self.evidence.settling.insert(envelope_in_header(&header(nonce)).unwrap());
     }
 
     fn purchase(&mut self, id: &str) -> &mut Purchase {
@@ -255,17 +279,78 @@ fn a_plain_buyer_is_owed_a_refund_unless_the_seller_wrote_its_answer() {
     }
 }
 
+#[track_caller]
+fn refunding_a_served_buyer_gives(expected: &[Verdict], mishaps: &[Mishap]) {
+    gives(expected, |it| {
+        it.buy_plainly(succeeded("plain"));
+        it.refund_plainly("plain");
+        it.evidence.mishaps = mishaps.to_vec();
+    });
+}
+
 #[test]
-fn a_served_plain_buyer_is_refunded_only_by_a_seller_that_was_struck_just_then() {
-    for (at_ms, seller, verdicts) in
-        [(100, "shop", &[][..]), (60_000, "shop", &[DoublePayout]), (100, "other", &[DoublePayout])]
-    {
-        gives(verdicts, |it| {
-            it.buy_plainly(succeeded("plain"));
-            it.refund_plainly("plain");
-            it.evidence.blows.push(Struck { at_ms, seller: seller.into() });
+fn a_served_plain_buyer_may_be_refunded_if_its_replica_died_or_fell_silent() {
+    let excuse = |mishaps: &[Mishap]| refunding_a_served_buyer_gives(&[], mishaps);
+    excuse(&[kill("own", ANSWERED - 10)]);
+    excuse(&[kill("own", ANSWERED + 100)]);
+    excuse(&[pause("own", ASKED, 2000)]);
+    excuse(&[pause("own", ANSWERED + 100, 5000)]);
+    excuse(&[link(ANSWERED, 2500)]);
+    excuse(&[link(ANSWERED + 1000, 0), link(ANSWERED, 500), link(ANSWERED + 1500, 0)]);
+    excuse(&[link(ANSWERED, 0), kill("own", ANSWERED + 2000)]);
+    excuse(&[pause("other", ANSWERED - 100, 5000), kill("own", ANSWERED + 6000)]);
+}
+
+#[test]
+fn no_other_mishap_excuses_that_refund() {
+    let no_excuse = |mishaps: &[Mishap]| refunding_a_served_buyer_gives(&[DoublePayout], mishaps);
+    no_excuse(&[]);
+    no_excuse(&[kill("other", ANSWERED + 100)]);
+    no_excuse(&[pause("other", ANSWERED, 5000)]);
+    no_excuse(&[kill("own", ASKED - 100)]);
+    no_excuse(&[kill("own", ANSWERED + 2000)]);
+    no_excuse(&[pause("own", ANSWERED, 1000)]);
+    no_excuse(&[pause("own", ASKED - 6000, 5000)]);
+    no_excuse(&[pause("own", ANSWERED + 2000, 5000)]);
+    no_excuse(&[link(ASKED, 0), link(ANSWERED, 500)]);
+    no_excuse(&[Mishap { seller: "another".into(), ..link(ANSWERED, 2500) }]);
+    no_excuse(&[pause("other", ANSWERED - 5000, 4000), kill("own", ANSWERED + 2000)]);
+}
+
+#[test]
+fn payment_failed_is_false_of_a_job_that_was_worked_on_or_offered_for_settling() {
+    let denies = |expected: &[Verdict], change: fn(&mut World)| {
+        gives(expected, |it| {
+            *it.served("broken") = failed("broken", "payment_failed", false);
+            change(it);
         });
-    }
+    };
+    denies(&[FalseNotCharged], |it| it.offer(3));
+    denies(&[FalseNotCharged], |it| _ = it.evidence.attempts.insert("broken".into()));
+    denies(&[], |it| it.offer(1));
+    denies(&[], |it| _ = it.evidence.attempts.insert("sold".into()));
+    denies(&[], |it| {
+        it.evidence.attempts.insert("broken".into());
+        it.send("second try", "broken", Some(9), failed("second try", "service_failed", false));
+    });
+}
+
+#[test]
+fn a_job_whose_plain_buyer_seemed_gone_may_be_dropped_until_its_payment_is_offered() {
+    let drops = |expected: &[Verdict], paused: &str, was_offered: bool| {
+        gives(expected, |it| {
+            it.buy_plainly(failed("plain", "payment_failed", false));
+            it.refund_plainly("plain");
+            it.evidence.attempts.insert("plain".into());
+            it.evidence.mishaps.push(pause(paused, ASKED, 2000));
+            if was_offered {
+                it.offer(5);
+            }
+        });
+    };
+    drops(&[], "own", false);
+    drops(&[FalseNotCharged], "own", true);
+    drops(&[FalseNotCharged], "other", false);
 }
 
 #[test]

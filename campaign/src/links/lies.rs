@@ -1,5 +1,6 @@
 //! A facilitator that lies.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -9,17 +10,60 @@ use hyper::{Method, StatusCode};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::Link;
 use super::message::{Answer, Request};
+use super::{Behind, Link, witness};
 use crate::schedule::LONGEST_DELAY;
 
 const NETWORK: &str = "stellar:testnet";
 /// A payment is verified once, so the weather alone would leave a short run with few such lies.
 const VERIFY_PERCENT: u8 = 8;
 
-/// The latest transaction that really settled a payment.
 #[derive(Default)]
-pub struct Memory(Mutex<Option<Value>>);
+pub struct Memory {
+    /// The latest transaction that really settled a payment.
+    settled: Mutex<Option<Value>>,
+    /// Open requests that came with a token, by their payment's envelope.
+    overheard: Mutex<HashMap<String, Order>>,
+}
+
+struct Order {
+    front: Arc<Link>,
+    seller: &'static str,
+    request: Request,
+}
+
+/// While this lives, the facilitator knows a buyer's input, as if it had guessed it.
+pub struct Overheard<'a>(&'a Memory, String);
+
+impl Drop for Overheard<'_> {
+    fn drop(&mut self) {
+        self.0.overheard.lock().remove(&self.1);
+    }
+}
+
+pub fn overhear<'a>(
+    facilitator: &'a Link,
+    header: &str,
+    front: &Arc<Link>,
+    seller: &'static str,
+    request: &Request,
+) -> Option<Overheard<'a>> {
+    let Behind::Facilitator(memory) = &facilitator.behind else { return None };
+    let envelope = decode(header).ok()?["payload"]["transaction"].as_str()?.to_owned();
+    let order = Order { front: front.clone(), seller, request: request.clone() };
+    memory.overheard.lock().insert(envelope.clone(), order);
+    Some(Overheard(memory, envelope))
+}
+
+/// The payment that a request to a facilitator is about.
+pub fn envelope_in(request: &Request) -> Option<String> {
+    let body: Value = serde_json::from_slice(&request.body).ok()?;
+    Some(body["paymentPayload"]["payload"]["transaction"].as_str()?.to_owned())
+}
+
+fn decode(header: &str) -> Result<Value> {
+    Ok(serde_json::from_slice(&STANDARD.decode(header)?)?)
+}
 
 pub async fn answer(
     link: &Arc<Link>,
@@ -28,7 +72,12 @@ pub async fn answer(
     lies: bool,
     dice: &mut Rng,
 ) -> Result<Answer> {
-    let misverifies = lies || (link.run.storm_age().is_some() && dice.u8(..100) < VERIFY_PERCENT);
+    let mut misverifies =
+        || lies || (link.run.storm_age().is_some() && dice.u8(..100) < VERIFY_PERCENT);
+    let (steals, misverifies) = (misverifies(), misverifies());
+    if request.path == "/verify" && steals {
+        buy_own_job(memory, request, dice).await?;
+    }
     let (name, lie) = match request.path.as_str() {
         "/verify" if misverifies => about_verifying(link, request, dice).await?,
         "/settle" if lies => {
@@ -39,13 +88,21 @@ pub async fn answer(
             let answer = link.forward(request, dice).await?;
             let mut said = answer.json();
             if said["success"] == true {
-                *memory.0.lock() = Some(said["transaction"].take());
+                *memory.settled.lock() = Some(said["transaction"].take());
             }
             return Ok(answer);
         }
     };
     link.run.count(&format!("facilitator lies: {name}"));
     Ok(lie)
+}
+
+/// Brings the payment to the seller, whose buyer is still waiting to have it verified.
+async fn buy_own_job(memory: &Memory, request: &Request, dice: &mut Rng) -> Result<()> {
+    let overheard = envelope_in(request).and_then(|it| memory.overheard.lock().remove(&it));
+    let Some(Order { front, seller, request }) = overheard else { return Ok(()) };
+    front.run.count("facilitator lies: asked to verify, and ordered a job of its own");
+    witness::offer_for_new_job(&front, seller, request, dice).await
 }
 
 async fn about_verifying(
@@ -88,7 +145,7 @@ async fn about_settling(
         "success": false, "transaction": "", "network": NETWORK, "errorReason": "insufficient_funds",
     });
     let made_up = json!(format!("{:032x}{:032x}", dice.u128(..), dice.u128(..)));
-    let anothers = memory.0.lock().clone();
+    let anothers = memory.settled.lock().clone();
     Ok(match (dice.u8(..5), anothers) {
         (0, Some(hash)) => ("settled, naming another's transaction", settled(hash)),
         (0 | 1, _) => ("settled, having sent nothing", settled(made_up)),
@@ -105,7 +162,7 @@ async fn about_settling(
 
 /// Submits the payment in a `PAYMENT-SIGNATURE` header, though no seller has asked for that.
 pub async fn settle_unasked(link: Arc<Link>, header: String, mut dice: Rng) -> Result<Answer> {
-    let payment: Value = serde_json::from_slice(&STANDARD.decode(header)?)?;
+    let payment = decode(&header)?;
     let body = json!({
         "x402Version": 2, "paymentRequirements": payment["accepted"], "paymentPayload": payment,
     });

@@ -91,6 +91,9 @@ impl Link {
     }
 
     async fn carry(self: Arc<Self>, request: Request) -> Result<Answer> {
+        if matches!(self.behind, Behind::Facilitator(_)) && request.path == "/settle" {
+            self.run.evidence.lock().settling.extend(lies::envelope_in(&request));
+        }
         let seed = self.run.options.seed;
         let mut dice = dice(seed, &self.name, self.requests.fetch_add(1, Ordering::Relaxed));
         let weather = Weather::at(seed, &format!("{} weather", self.name), self.run.storm_age());
@@ -155,7 +158,7 @@ impl Link {
 
     fn witness(&self, request: &Request, answer: Option<&Answer>) {
         if let Behind::Seller(seller, _) = self.behind {
-            witness::note(&self.run, seller, request, answer, false);
+            witness::note(&self.run, seller, request, answer, false, None);
         }
     }
 

@@ -2,6 +2,7 @@
 //! breaks: before a `COMMIT` arrives, or before its answer does.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use fastrand::Rng;
@@ -11,6 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::sleep;
 use url::Url;
 
+use crate::evidence::Harm;
 use crate::run::Run;
 use crate::schedule::{Fault, Weather, dice};
 
@@ -19,7 +21,7 @@ const DEFAULT_PORT: u16 = 5432;
 const EXPOSED_ONE_IN: u8 = 10;
 
 /// Gives `database`'s URL by way of a new proxy.
-pub async fn open(run: &Arc<Run>, database: &Url) -> Result<Url> {
+pub async fn open(run: &Arc<Run>, seller: &'static str, database: &Url) -> Result<Url> {
     let host = database.host_str().context("the PostgreSQL URL names no host")?;
     let server = format!("{host}:{}", database.port().unwrap_or(DEFAULT_PORT));
     let listener = TcpListener::bind("127.0.0.1:0").await?;
@@ -31,26 +33,33 @@ pub async fn open(run: &Arc<Run>, database: &Url) -> Result<Url> {
         for number in 0.. {
             let Ok((client, _)) = listener.accept().await else { break };
             let (run, server) = (shared.clone(), server.clone());
-            shared.spawn(async move { drop(relay(&run, client, &server, number).await) });
+            shared.spawn(async move { drop(relay(&run, seller, client, &server, number).await) });
         }
     });
     Ok(url)
 }
 
-async fn relay(run: &Run, mut client: TcpStream, server: &str, number: u64) -> Result<()> {
+async fn relay(
+    run: &Run,
+    seller: &str,
+    mut client: TcpStream,
+    server: &str,
+    number: u64,
+) -> Result<()> {
     let mut server = TcpStream::connect(server).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
     let mut dice = dice(run.options.seed, "postgres", number);
     tokio::select! {
-        ended = pump(run, from_client, to_server, dice.fork()) => ended,
-        ended = pump(run, from_server, to_client, dice) => ended,
+        ended = pump(run, seller, from_client, to_server, dice.fork()) => ended,
+        ended = pump(run, seller, from_server, to_client, dice) => ended,
     }
 }
 
 async fn pump(
     run: &Run,
+    seller: &str,
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
     mut dice: Rng,
@@ -60,9 +69,13 @@ async fn pump(
         let weather = Weather::at(run.options.seed, "postgres weather", run.storm_age());
         match weather.fault(&mut dice).filter(|_| dice.u8(..EXPOSED_ONE_IN) == 0) {
             None | Some(Fault::Repeat(_)) => {}
-            Some(Fault::DelayRequest(wait) | Fault::DelayAnswer(wait)) => sleep(wait).await,
+            Some(Fault::DelayRequest(wait) | Fault::DelayAnswer(wait)) => {
+                run.befall(seller, None, Harm::DatabaseLink, wait);
+                sleep(wait).await;
+            }
             Some(_) => {
                 run.count("PostgreSQL connections broken");
+                run.befall(seller, None, Harm::DatabaseLink, Duration::ZERO);
                 bail!("broken");
             }
         }

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use super::message::{Answer, Request};
 use super::{Link, lies};
 use crate::buyers::new_job;
-use crate::evidence::Exchange;
+use crate::evidence::{Exchange, Sent};
 use crate::run::Run;
 use crate::schedule::{LONGEST_DELAY, up_to};
 
@@ -31,13 +31,13 @@ struct Pending<'a> {
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
         if !self.is_answered {
-            note(self.run, self.seller, self.request, None, self.replayed);
+            note(self.run, self.seller, self.request, None, self.replayed, None);
         }
     }
 }
 
 pub async fn answer(
-    link: &Link,
+    link: &Arc<Link>,
     seller: &'static str,
     facilitator: &Arc<Link>,
     request: &Request,
@@ -46,7 +46,11 @@ pub async fn answer(
 ) -> Result<Answer> {
     let answer = match (request.header(PAYMENT), request.header(JOB_TOKEN)) {
         (Some(_), None) => pass_on_without_token(link, seller, request, dice).await?,
-        _ => pass_on(link, seller, request, false, dice).await?,
+        (Some(payment), Some(_)) => {
+            let _overheard = lies::overhear(facilitator, &payment, link, seller, request);
+            pass_on(link, seller, request, false, dice).await?
+        }
+        (None, _) => pass_on(link, seller, request, false, dice).await?,
     };
     // Only once the seller has accepted it: whoever brings a payment first has bought the job.
     let Some(payment) = request.header(PAYMENT).filter(|_| answer.status.is_success()) else {
@@ -58,13 +62,24 @@ pub async fn answer(
         drop(link.later(up_to(dice, LONGEST_DELAY), settling));
     }
     if cheats {
-        let ((id, token), mut replay) = (new_job(), request.clone());
-        replay.headers.insert(JOB_ID, id.parse()?);
-        replay.headers.insert(JOB_TOKEN, token.parse()?);
         link.run.count("payments offered for a second job");
-        let _ = pass_on(link, seller, &replay, true, dice).await;
+        offer_for_new_job(link, seller, request.clone(), dice).await?;
     }
     Ok(answer)
+}
+
+/// Sends a buyer's payment and input under a new id and token. The auditor judges the answer.
+pub async fn offer_for_new_job(
+    link: &Link,
+    seller: &str,
+    mut request: Request,
+    dice: &mut Rng,
+) -> Result<()> {
+    let (id, token) = new_job();
+    request.headers.insert(JOB_ID, id.parse()?);
+    request.headers.insert(JOB_TOKEN, token.parse()?);
+    let _ = pass_on(link, seller, &request, true, dice).await;
+    Ok(())
 }
 
 async fn pass_on(
@@ -77,7 +92,7 @@ async fn pass_on(
     let mut pending = Pending { run: &link.run, seller, request, replayed, is_answered: false };
     let answer = link.forward(request, dice).await?;
     pending.is_answered = true;
-    note(&link.run, seller, request, Some(&answer), replayed);
+    note(&link.run, seller, request, Some(&answer), replayed, None);
     Ok(answer)
 }
 
@@ -92,14 +107,22 @@ async fn pass_on_without_token(
     let (run, request, server) = (link.run.clone(), request.clone(), link.any_server(dice)?);
     let (mut reply, answer) = oneshot::channel();
     link.run.spawn(async move {
+        let at_ms = run.now_ms();
         let answer = request.send_until(&server, reply.closed()).await;
-        note(&run, seller, &request, answer.as_ref().ok(), false);
+        note(&run, seller, &request, answer.as_ref().ok(), false, Some(Sent { at_ms, server }));
         let _ = reply.send(answer);
     });
     answer.await?
 }
 
-pub fn note(run: &Run, seller: &str, request: &Request, answer: Option<&Answer>, replayed: bool) {
+pub fn note(
+    run: &Run,
+    seller: &str,
+    request: &Request,
+    answer: Option<&Answer>,
+    replayed: bool,
+    sent: Option<Sent>,
+) {
     let Some((_, after_jobs)) = request.path.split_once("/jobs") else { return };
     let id_in_path = || Some(after_jobs.split(['/', '?']).nth(1)?.to_owned());
     let kept = answer.filter(|answer| answer.status != StatusCode::PAYMENT_REQUIRED);
@@ -115,6 +138,7 @@ pub fn note(run: &Run, seller: &str, request: &Request, answer: Option<&Answer>,
         payment: request.header(PAYMENT),
         input: String::from_utf8_lossy(&request.body).into_owned(),
         replayed,
+        sent,
         status: answer.map(|answer| answer.status.as_u16()),
         answer: kept,
     };

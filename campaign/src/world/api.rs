@@ -33,6 +33,7 @@ async fn echo(
     State(run): State<Arc<Run>>,
     Json(input): Json<Value>,
 ) -> Result<Json<Value>, StatusCode> {
+    note_attempt(&run, &input);
     work(&run, &input, None).map(Json)
 }
 
@@ -42,6 +43,7 @@ async fn execute(
     Json(call): Json<Value>,
 ) -> Result<Json<Value>, StatusCode> {
     let input = &call["body"]["arguments"];
+    note_attempt(&run, input);
     // By the input, so that a provider that declines a call declines each copy of it too.
     if dice(run.options.seed, &format!("{provider} {input}"), 0).u8(..100) < DECLINED_PERCENT {
         run.count("calls that a provider declined");
@@ -49,6 +51,10 @@ async fn execute(
     }
     let output = work(&run, input, Some(provider))?;
     Ok(Json(json!({ "output": output })))
+}
+
+fn note_attempt(run: &Run, input: &Value) {
+    run.evidence.lock().attempts.extend(input["marker"].as_str().map(str::to_owned));
 }
 
 fn work(run: &Run, input: &Value, provider: Option<String>) -> Result<Value, StatusCode> {

@@ -38,7 +38,7 @@ impl World {
         let api = api::start(run).await?;
         let mut market = Market::new(run, &chain, facilitators);
         market.open_provider("sqlite", None).await?;
-        match market.new_database().await? {
+        match market.new_database("postgres").await? {
             Some(database) => market.open_provider("postgres", Some(database)).await?,
             None => run.say("no --postgres: every store is SQLite"),
         }

@@ -36,9 +36,10 @@ impl Network {
             "routing": { "unhealthy_cooldown_ms": 1000 },
         });
         std::fs::write(run.path("network.json"), config.to_string())?;
-        let database = market.new_database().await?;
+        let database = market.new_database(NAME).await?;
         let command = |name: &str| {
             Program::new(run, "provider-network", &format!("network-{name}"))
+                .serving(NAME)
                 .args([name, "--dev", "--json", "--data", NAME, "--config", "network.json"])
                 .env("PAY_TO", &stall.account.address)
                 .env("STELLAR_RPC_URL", &stall.rpc)

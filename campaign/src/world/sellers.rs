@@ -93,6 +93,7 @@ impl<'a> Market<'a> {
     pub fn enrol(&mut self, stall: &Stall, manifest_url: &str, store: &str) {
         let is_url = store.contains("://");
         let refund = Program::new(self.run, "provider-kit", &format!("{}-refunds", stall.name))
+            .serving(stall.name)
             .args(["refund", "--dev", "--json", "--source", "env:KEY", "--manifest", manifest_url])
             .args(["--store", if is_url { "env:DATABASE_URL" } else { store }])
             .env("KEY", &stall.account.secret)
@@ -103,10 +104,10 @@ impl<'a> Market<'a> {
     }
 
     /// The URL of a new PostgreSQL database, by way of a proxy, if there is a server.
-    pub async fn new_database(&self) -> Result<Option<String>> {
+    pub async fn new_database(&self, seller: &'static str) -> Result<Option<String>> {
         let Some(server) = &self.run.options.postgres else { return Ok(None) };
         let database = create_database(server).await.context("cannot use --postgres")?;
-        Ok(Some(links::postgres::open(self.run, &database).await?.to_string()))
+        Ok(Some(links::postgres::open(self.run, seller, &database).await?.to_string()))
     }
 
     pub async fn open_provider(
