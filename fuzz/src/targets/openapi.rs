@@ -1,8 +1,8 @@
 //! OpenAPI documents, as `provider-kit init` reads them.
 
-// The module is private to its crate, and does no I/O.
+// The module is private to provider-cli, and does no I/O. A link, so that it is packaged too.
 #[allow(dead_code, unused_imports)]
-#[path = "../../../crates/provider-cli/src/openapi/mod.rs"]
+#[path = "../../borrowed/openapi/mod.rs"]
 mod reader;
 
 use std::collections::HashSet;
@@ -13,8 +13,7 @@ use self::reader::{Api, Choice, Document};
 use super::bytes;
 use crate::Target;
 
-const LIBRARY: &str =
-    include_str!("../../../crates/provider-cli/tests/provider_cli/init/library.yaml");
+const LIBRARY: &str = include_str!("../../borrowed/library.yaml");
 
 /// Each offer has a name of its own, schemas that compile, and an example that they allow.
 pub const OPENAPI: Target = Target {

@@ -1,0 +1,1 @@
+../../crates/provider-cli/tests/provider_cli/init/library.yaml
