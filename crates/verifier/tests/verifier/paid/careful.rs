@@ -90,7 +90,7 @@ async fn what_the_standard_leaves_open_is_no_fault() {
     site.edit_manifest(|manifest| {
         manifest["services"][0].as_object_mut().unwrap().remove("capacity");
     });
-    let rpc = world.rpc();
+    let (url, network) = (world.devnet.rpc_url(), world.devnet.network());
     site.tamper(move |seen, reply| match (reply.status, seen.job()) {
         (404, Some(job)) => reply.edit_json(|problem| {
             problem["detail"] = json!(format!("There is no job {job}."));
@@ -98,9 +98,11 @@ async fn what_the_standard_leaves_open_is_no_fault() {
         }),
         (200, Some(_)) => reply.edit_json(|view| {
             let hash = &mut view["payment"]["transaction"];
+            let rpc = Rpc::new(&url, network).unwrap();
             let inner = inner_hash(&rpc, hash.as_str().unwrap());
-            *hash =
-                tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(inner));
+            // On a runtime of its own: every thread of the test's may be waiting for this hook.
+            let look_up = || tokio::runtime::Runtime::new().unwrap().block_on(inner);
+            *hash = std::thread::scope(|scope| scope.spawn(look_up).join().unwrap());
         }),
         _ => {}
     });
