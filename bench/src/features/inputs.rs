@@ -112,7 +112,8 @@ impl Inputs {
 
     /// The first published test vector, with `findings` findings.
     pub fn verification_receipt(&mut self, findings: usize) -> serde_json::Result<Value> {
-        let vectors = include_str!("../../../test-vectors/verification-receipts.json");
+        // A link to the test vectors, so that the package holds them too.
+        let vectors = include_str!("verification-receipts.json");
         let mut receipt = serde_json::from_str::<Value>(vectors)?["cases"][0]["document"].take();
         let finding = || json!({ "rule": "§5.4", "severity": "fail", "message": self.sentence() });
         receipt["results"][6]["findings"] = repeat_with(finding).take(findings).collect();
