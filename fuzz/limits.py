@@ -214,7 +214,7 @@ def check_commands(devnet: str, provider: str) -> None:
         if name != "MCP token":
             refuses(f"{name}, 20,000 levels", f"{command} a.json", "deep|recursion limit")
     refuses("OpenAPI, nested YAML", f"{init} a.yaml", "recursion limit")
-    refuses("OpenAPI, YAML aliases", f"{init} b.yaml", "budget")
+    refuses("OpenAPI, YAML aliases", f"{init} b.yaml", "aliases repeat")
     refuses("OpenAPI, endless answer", f"{init} {provider}/openapi.json", "more than 33554432")
     Path("project").mkdir()
     Path("project/.env").symlink_to("../huge")
