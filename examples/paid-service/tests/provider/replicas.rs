@@ -18,8 +18,10 @@ async fn world_on_postgres() -> (World, String) {
 }
 
 /// Sends one payment with every call, and lets none be verified until `racers` are waiting for it.
-async fn race(world: &World, calls: &[Call], racers: usize) -> (Vec<Answer>, Answer) {
-    let replicas = [world.start(QUICK).await, world.start(QUICK).await];
+async fn race(world: &World, calls: &[Call], racers: usize, trust: &str) -> (Vec<Answer>, Answer) {
+    let mut command = world.command(QUICK);
+    command.env("TRUST_FACILITATOR", trust);
+    let replicas = [Seller::start(&mut command).await, Seller::start(&mut command).await];
     let nginx = Nginx::start(replicas.each_ref());
     let challenge = calls[0].unpaid(&nginx.url).await;
     assert!(challenge.headers.contains_key("payment-required"), "{challenge:?}");
@@ -48,7 +50,7 @@ async fn fifty_copies_of_one_request_make_one_job_and_one_transfer() {
     for product in Product::BOTH {
         let (world, _) = world_on_postgres().await;
         // Each replica verifies one copy, and answers 409 to the rest meanwhile.
-        let (answers, result) = race(&world, &vec![Call::new(product); COPIES], 2).await;
+        let (answers, result) = race(&world, &vec![Call::new(product); COPIES], 2, "0").await;
         assert!(answers.iter().all(|it| [200, 202, 409].contains(&it.status)), "{answers:?}");
         world.assert_charged_for(&[result]);
     }
@@ -58,12 +60,16 @@ async fn fifty_copies_of_one_request_make_one_job_and_one_transfer() {
 #[ignore = "needs PostgreSQL and nginx"]
 async fn one_payment_for_fifty_jobs_makes_one_job_and_one_transfer() {
     for product in Product::BOTH {
-        let (world, _) = world_on_postgres().await;
-        let calls: Vec<_> = (0..COPIES).map(|_| Call::new(product)).collect();
-        let (answers, result) = race(&world, &calls, COPIES).await;
-        let refused = answers.iter().filter(|it| it.body["error"] == "payment_already_used");
-        assert_eq!(refused.count(), COPIES - 1, "{answers:?}");
-        world.assert_charged_for(&[result]);
+        // By default they race to store the payment, and one is verified. Otherwise all are, and
+        // race for the claim.
+        for (trust, racers) in [("0", 1), ("1", COPIES)] {
+            let (world, _) = world_on_postgres().await;
+            let calls: Vec<_> = (0..COPIES).map(|_| Call::new(product)).collect();
+            let (answers, result) = race(&world, &calls, racers, trust).await;
+            let refused = answers.iter().filter(|it| it.body["error"] == "payment_already_used");
+            assert_eq!(refused.count(), COPIES - 1, "{answers:?}");
+            world.assert_charged_for(&[result]);
+        }
     }
 }
 
