@@ -49,14 +49,8 @@ enum Content {
     Output(Bytes),
     /// Any JSON, with its text.
     Json(Value, Bytes),
+    Text(String),
     File,
-}
-
-impl Content {
-    fn of(value: Value) -> Self {
-        let text = value.to_string().into();
-        Self::Json(value, text)
-    }
 }
 
 impl Reader {
@@ -79,6 +73,10 @@ impl Reader {
         match self.classify(content_type, answer.body())? {
             Content::Output(output) => Ok(output),
             Content::Json(value, text) => self.output_of(&value, text),
+            Content::Text(text) => {
+                let redacted = self.secrets.redacted(&text, None).inspect(|_| warn_of_echo());
+                Ok(as_result(redacted.unwrap_or(text).into()))
+            }
             Content::File => {
                 Box::pin(self.file(content_type.unwrap_or(UNKNOWN_TYPE), answer.body(), job)).await
             }
@@ -92,7 +90,7 @@ impl Reader {
     /// The output is made from `text`, since writing `value` anew would round long numbers.
     fn output_of(&self, value: &Value, mut text: Bytes) -> Result<Bytes, ServiceError> {
         if let Some(redacted) = redact(&text, &self.secrets)? {
-            tracing::warn!("the upstream's answer repeated a credential, which was redacted");
+            warn_of_echo();
             Document::parse(&redacted)
                 .map_err(|_| "without their credentials, two members have the same name")?;
             text = redacted.into();
@@ -121,10 +119,10 @@ impl Reader {
         Ok(match parsed.flatten() {
             Some(value) if is_output(&value) => Content::Json(value, body.slice_ref(unmarked)),
             _ if self.expects_file() => Content::File,
-            _ if body.is_empty() && self.wrapper.is_none() => Content::of(json!({})),
-            _ if is_text => Content::of(text(content_type.unwrap_or_default(), body).into()),
+            _ if body.is_empty() && self.wrapper.is_none() => Content::Output("{}".into()),
+            _ if is_text => Content::Text(text(content_type.unwrap_or_default(), body)),
             Some(value) => Content::Json(value, body.slice_ref(unmarked)),
-            None if body.is_empty() => Content::of(Value::Null),
+            None if body.is_empty() => Content::Output(as_result(Value::Null)),
             None if is_json => return Err("the upstream's answer is not valid JSON".into()),
             None => Content::File,
         })
@@ -143,6 +141,14 @@ impl Reader {
         let file = json!({ "url": url, "contentType": content_type, "bytes": body.len() });
         Ok(json!({ FILE: file }).to_string().into())
     }
+}
+
+fn as_result(value: Value) -> Bytes {
+    Value::from_iter([(RESULT, value)]).to_string().into()
+}
+
+fn warn_of_echo() {
+    tracing::warn!("the upstream's answer repeated a credential, which was redacted");
 }
 
 pub(super) fn unmarked(body: &[u8]) -> &[u8] {

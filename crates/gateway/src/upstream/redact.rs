@@ -9,6 +9,9 @@ use super::secrets::{REDACTED, Secrets};
 
 /// `json`, which must be valid, without its credentials. `None` if it holds none.
 pub(super) fn redact(json: &[u8], secrets: &Secrets) -> serde_json::Result<Option<Vec<u8>>> {
+    if !secrets.may_be_in_json(json) {
+        return Ok(None);
+    }
     let (mut redacted, mut copied, mut at) = (Vec::new(), 0, 0);
     // For each open object or array, the name of the member that is being read.
     let mut members: Vec<Option<Rc<str>>> = Vec::new();

@@ -95,14 +95,16 @@ impl Secrets {
     }
 
     pub fn are_in(&self, bytes: &[u8]) -> bool {
-        self.spellings.iter().any(|secret| memmem::find(bytes, secret.as_bytes()).is_some())
+        self.spellings.iter().any(|secret| holds(bytes, secret))
             || self.short.iter().any(|(name, secret)| after(name, secret, bytes).next().is_some())
     }
 
-    /// JSON can spell any character with a backslash.
+    /// False only if redaction would change nothing. JSON can spell any character with a
+    /// backslash, and a list can put a short credential any distance from its name.
     pub fn may_be_in_json(&self, json: &[u8]) -> bool {
+        let mut all = self.spellings.iter().chain(self.short.iter().map(|(_, secret)| secret));
         let has_any = !self.spellings.is_empty() || !self.short.is_empty();
-        has_any && (json.contains(&b'\\') || self.are_in(json))
+        has_any && (json.contains(&b'\\') || all.any(|secret| holds(json, secret)))
     }
 
     /// `text` without its credentials, if it holds any. `member` names what it is the value of.
@@ -146,6 +148,10 @@ fn spellings(secret: &str) -> Vec<String> {
     }
     all.retain(|spelling| spelling.len() >= SHORTEST_SECRET_BYTES);
     all
+}
+
+fn holds(bytes: &[u8], secret: &str) -> bool {
+    memmem::find(bytes, secret.as_bytes()).is_some()
 }
 
 fn is_key(run: &str) -> bool {

@@ -24,6 +24,39 @@ async fn a_short_credential_is_redacted_beside_its_name_and_nowhere_else() {
 }
 
 #[tokio::test]
+async fn a_short_credential_is_redacted_anywhere_in_the_list_under_its_name() {
+    let api = Api::start(|_, _| typed("application/json", r#"{"X-Api-Key":["other","dev"]}"#));
+    let market = sell(json!({ "url": api.url, "headers": { "X-Api-Key": "dev" } })).await;
+    let output = market.call("api", json!({})).await.unwrap();
+    assert_eq!(output, json!({ "X-Api-Key": ["other", "[redacted]"] }));
+}
+
+#[tokio::test]
+async fn a_large_answer_loses_its_credentials_and_nothing_else() {
+    const ROWS: usize = 20_000;
+    fn list(echo: &str) -> String {
+        let row = |at| {
+            let note = if at % (ROWS / 2) == 0 { echo } else { "plain" };
+            format!(r#"{{"at":{at},"rate":1.50,"note":"{note}"}}"#)
+        };
+        format!("[{}]", (0..=ROWS).map(row).collect::<Vec<_>>().join(","))
+    }
+    let api = Api::start(|_, at| match at {
+        0 => typed("application/json", list("none")),
+        1 => typed("application/json", list(KEY)),
+        2 => typed("application/json", list(&KEY.replace('k', "\\u006b"))),
+        _ => typed("text/plain", list(KEY)),
+    });
+    let market = sell(json!({ "url": api.url, "headers": { "X-Access": "env:KEY" } })).await;
+    let redacted = list("[redacted]");
+    let results = [&list("none"), &redacted, &redacted, &json!(redacted).to_string()];
+    for (at, result) in results.into_iter().enumerate() {
+        let job = market.pay("api", json!({})).await.unwrap();
+        assert!(job.output().unwrap().get() == format!(r#"{{"result":{result}}}"#), "answer {at}");
+    }
+}
+
+#[tokio::test]
 async fn a_key_in_the_url_is_redacted_and_a_name_is_not() {
     let api = Api::start(|seen, _| seen.line.clone());
     let (key, other) = ("bot12:AAHdqTcvCH1vGWJxfSe-ofS", "0123456789abcdef01");
