@@ -81,32 +81,25 @@ impl ConfigFile {
 
 impl Fixed {
     pub async fn settings(&self) -> Settings {
-        let (mut rpc_url, mut facilitator) = (self.rpc_url.clone(), self.facilitator.clone());
-        if self.dev
-            && rpc_url.is_none()
-            && let Some(origin) = stellar_agent_chain::local_devnet(self.network).await
-        {
-            tracing::info!("using the devnet at {origin}");
-            rpc_url = Some(format!("{origin}/rpc"));
-            // The public facilitator would settle on another chain than the one that is watched.
-            if Some(facilitator.trim_end_matches('/')) == self.network.default_facilitator_url() {
-                facilitator = format!("{origin}/facilitator");
-            }
-        }
         if self.store == Location::Memory {
             tracing::warn!("the store is in memory: a restart loses paid jobs and the books");
         }
+        // Left unnamed, the public facilitator yields to a devnet's, whose chain is the one watched.
+        let public = self.network.default_facilitator_url();
+        let facilitator =
+            Some(&self.facilitator).filter(|url| Some(url.trim_end_matches('/')) != public);
         let settings = Settings::new(self.network)
-            .facilitator_url(facilitator)
+            .given(facilitator, Settings::facilitator_url)
             .database(self.store.clone())
             .run_jobs(self.run_jobs)
             .lease(self.lease)
-            .given(rpc_url, Settings::rpc_url)
+            .given(self.rpc_url.as_ref(), Settings::rpc_url)
             .given(self.files.clone(), Settings::files)
             .given(self.settle_timeout, Settings::settle_timeout)
             .given(self.rate_limit.clone(), Settings::rate_limit);
-        (self.facilitator_headers.iter())
-            .fold(settings, |settings, (name, value)| settings.facilitator_header(name, value))
+        let settings = (self.facilitator_headers.iter())
+            .fold(settings, |settings, (name, value)| settings.facilitator_header(name, value));
+        if self.dev { settings.or_local_devnet().await } else { settings }
     }
 
     /// The keys on which the two differ.
