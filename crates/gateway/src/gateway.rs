@@ -7,7 +7,8 @@ use axum::{Router, extract::Request};
 use futures_util::future::join_all;
 use stellar_agent_provider_kit::{Provider, StartError};
 use stellar_agent_transport::Server;
-use tokio::sync::{Mutex, oneshot};
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use crate::{
@@ -84,13 +85,13 @@ impl Gateway {
 
     /// Serves until `stop` completes, then shuts down gracefully.
     pub async fn serve(&self, server: Server, stop: impl Future<Output = ()>) {
-        let (stopping, stopped) = oneshot::channel::<()>();
+        let draining = CancellationToken::new();
         let engine = async {
             stop.await;
-            drop(stopping);
+            draining.cancel();
             self.provider().engine().shutdown().await;
         };
-        tokio::join!(server.serve(self.router(), async { drop(stopped.await) }), engine);
+        tokio::join!(server.serve(self.router(), draining.cancelled()), engine);
     }
 }
 

@@ -59,6 +59,7 @@
 
 pub mod config;
 mod gateway;
+mod raw_json;
 pub mod upstream;
 
 pub use crate::{

@@ -3,8 +3,6 @@
 use std::{fmt, path::PathBuf};
 
 use serde::Serialize;
-use serde_json::Value;
-use stellar_agent_protocol::json::pointer_to;
 
 /// Below this Jaro-Winkler similarity, a suggestion is more often noise than help.
 const LEAST_SIMILARITY: f64 = 0.8;
@@ -54,65 +52,6 @@ impl Fault {
             None => self.suggest(format!("use one of: {}", choices.join(", "))),
         }
     }
-
-    /// Rewords serde's complaint for someone who wrote JSON, and drops any value that it quotes.
-    pub(super) fn from_serde(
-        error: &serde_path_to_error::Error<serde_json::Error>,
-        document: &Value,
-    ) -> Self {
-        use serde_path_to_error::Segment;
-        let pointer: String = (error.path().iter())
-            .filter_map(|segment| match segment {
-                Segment::Seq { index } => Some(format!("/{index}")),
-                Segment::Map { key } => Some(pointer_to(key)),
-                Segment::Enum { .. } | Segment::Unknown => None,
-            })
-            .collect();
-        let text = without_position(error.inner());
-        if let Some(choices) = text.strip_prefix("expected one of: ") {
-            let written = document.pointer(&pointer).and_then(Value::as_str).unwrap_or_default();
-            let choices: Vec<_> = choices.split(' ').collect();
-            return Self::new(pointer, "unknown value").suggest_among(written, &choices);
-        }
-        let quoted: Vec<&str> = text.split('`').skip(1).step_by(2).collect();
-        let expected = text.rsplit_once(", expected ").map(|(_, expected)| expected);
-        match (quoted.as_slice(), expected) {
-            ([written, choices @ ..], _) if text.starts_with("unknown field") => {
-                Self::new(pointer, "unknown key").suggest_among(written, choices)
-            }
-            ([written, choices @ ..], _) if text.starts_with("unknown variant") => {
-                Self::new(pointer, "unknown value").suggest_among(written, choices)
-            }
-            ([key], _) if text.starts_with("missing field") => {
-                Self::new(pointer, format!("\"{key}\" is missing")).suggest("add it to this object")
-            }
-            (_, Some(expected)) if text.starts_with("invalid ") => {
-                let is_text = text.starts_with("invalid type: string");
-                let (expected, suggestion) = match expected {
-                    "a string" => (expected, "put the value in double quotes"),
-                    "a boolean" => ("true or false", "write it without quotes"),
-                    "a map" => ("an object", "write { \"name\": \"value\" }"),
-                    "a sequence" => ("a list", "put the values in [ ]"),
-                    "u16" => ("a whole number up to 65535", "write it without quotes"),
-                    "a nonzero u32" if is_text => ("a whole number", "write it without quotes"),
-                    "a nonzero u32" => ("a whole number", "use 1 or more"),
-                    "u32" | "u64" | "usize" if is_text => {
-                        ("a whole number", "write it without quotes")
-                    }
-                    "u32" | "u64" | "usize" => ("a whole number", "use 0 or more"),
-                    _ => (expected, "`stellar-gateway schema` prints the format"),
-                };
-                Self::new(pointer, format!("expected {expected}")).suggest(suggestion)
-            }
-            _ => Self::new(pointer, text),
-        }
-    }
-}
-
-pub(super) fn without_position(error: &serde_json::Error) -> String {
-    let text = error.to_string();
-    let position = format!(" at line {} column {}", error.line(), error.column());
-    text.strip_suffix(&position).unwrap_or(&text).to_owned()
 }
 
 /// A mistake in a config, a schema file or a `.env` file.
@@ -177,10 +116,11 @@ pub(super) struct Gathered(Vec<Mistake>);
 
 impl Gathered {
     pub fn keep<T>(&mut self, result: Result<T, impl Into<ConfigErrors>>) -> Option<T> {
-        for mistake in match result {
+        let errors = match result {
             Ok(value) => return Some(value),
-            Err(errors) => errors.into().0,
-        } {
+            Err(errors) => errors.into(),
+        };
+        for mistake in errors.0 {
             if !self.0.contains(&mistake) {
                 self.0.push(mistake);
             }

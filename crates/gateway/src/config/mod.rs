@@ -1,12 +1,14 @@
 //! `provider.config.json`: its [format](GatewayConfig), the [file](ConfigFile) as read, and the
 //! [`Config`] that is ready to run.
 
+mod dotenv;
 mod environment;
 mod file;
 mod fixed;
 mod format;
 mod mistake;
 mod resolve;
+mod reword;
 mod save;
 mod services;
 mod source;

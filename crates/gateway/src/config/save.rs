@@ -9,8 +9,7 @@ use std::{
 use stellar_agent_protocol::manifest::Example;
 
 use super::{
-    AgentIdConfig, ConfigErrors, ConfigFile, Fault,
-    environment::{entries, reference},
+    AgentIdConfig, ConfigErrors, ConfigFile, Fault, dotenv::entries, environment::reference,
     source::Source,
 };
 

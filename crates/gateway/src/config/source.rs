@@ -1,7 +1,6 @@
 //! A text file that a person wrote, and the places in it.
 
 use std::{
-    collections::HashMap,
     fs::File,
     io::{self, Read},
     ops::Range,
@@ -9,10 +8,14 @@ use std::{
 };
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 use stellar_agent_protocol::json::{self, JsonErrorKind};
 
-use super::mistake::{Fault, Mistake, without_position};
+use super::{
+    mistake::{Fault, Mistake},
+    reword::without_position,
+};
+use crate::raw_json;
 
 /// A manifest is at most 256 KiB, so this leaves room for any indentation and for UTF-16.
 const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
@@ -92,13 +95,7 @@ impl Source {
 
     /// The text of the value at `pointer`, or of the nearest value that holds it.
     pub fn span(&self, pointer: &str) -> Range<usize> {
-        let mut value = self.text.trim();
-        for step in pointer.split('/').skip(1) {
-            match child(value, &step.replace("~1", "/").replace("~0", "~")) {
-                Some(child) => value = child.get(),
-                None => break,
-            }
-        }
+        let (Ok(value) | Err(value)) = raw_json::text_at(&self.text, pointer);
         self.range_of(value)
     }
 
@@ -106,14 +103,5 @@ impl Source {
     pub fn range_of(&self, part: &str) -> Range<usize> {
         let start = part.as_ptr().addr() - self.text.as_ptr().addr();
         start..start + part.len()
-    }
-}
-
-fn child<'a>(value: &'a str, step: &str) -> Option<&'a RawValue> {
-    if value.starts_with('[') {
-        let items: Vec<&RawValue> = serde_json::from_str(value).ok()?;
-        items.get(step.parse::<usize>().ok()?).copied()
-    } else {
-        serde_json::from_str::<HashMap<String, &RawValue>>(value).ok()?.remove(step)
     }
 }

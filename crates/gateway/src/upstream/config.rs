@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_with::skip_serializing_none;
 
 /// The API that does a service's work, and how a buyer's input becomes a request to it.
+#[skip_serializing_none]
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
 pub struct UpstreamConfig {
     /// Where to send the request, or `env:NAME`. `{field}` in its path is filled from the input.
     pub url: String,
     /// Appended to the path of `url`. It may hold `{field}` too.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
     /// The HTTP method. Default `POST`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub method: Option<String>,
     /// Headers for every request. A value may be `env:NAME`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -31,22 +31,17 @@ pub struct UpstreamConfig {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub input_headers: BTreeMap<String, String>,
     /// What the body holds. Default: `rest` for POST, PUT and PATCH, else `none`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<BodySource>,
     /// How the body is written. Default `json`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub encoding: Option<Encoding>,
     /// Whether sending one job's request twice does no harm. It is then retried after any outage.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub idempotent: bool,
     /// The largest answer. Default 10 MiB; at most 256 MiB.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_answer_bytes: Option<usize>,
     /// A URL that answers a GET with 2xx while the API works, or `env:NAME`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub health_url: Option<String>,
     /// For an API that answers with a job id: how to follow that job.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub poll: Option<PollConfig>,
 }
 
@@ -81,6 +76,7 @@ pub enum Encoding {
 }
 
 /// How to follow a job at the API. Places in an answer are JSON Pointers, such as `/job/id`.
+#[skip_serializing_none]
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
 pub struct PollConfig {
@@ -95,27 +91,22 @@ pub struct PollConfig {
     /// The states of a job that has failed. Any other state is waited on.
     pub failed: Vec<Value>,
     /// Where the last answer holds the output. Default: all of it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
     /// Where to fetch the output, if the last answer does not hold it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<JobEndpoint>,
     /// Seconds between checks, from 0.05 to 3600. Default 1.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interval_seconds: Option<f64>,
 }
 
 /// A GET about one job. Its id fills `{id}` in the path, or the query parameter `idQuery`.
+#[skip_serializing_none]
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
 pub struct JobEndpoint {
     /// A URL or `env:NAME`. Default: the upstream's `url`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     /// Appended to the path of the URL.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
     /// The query parameter that takes the id.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id_query: Option<String>,
 }

@@ -1,13 +1,11 @@
 //! Following a job that the upstream runs in its own time.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Request, StatusCode};
-use serde_json::{Value, json, value::RawValue};
-use stellar_agent_protocol::json;
-use stellar_agent_protocol::json::Document;
+use serde_json::{Value, json};
+use stellar_agent_protocol::json::{self, Document};
 use stellar_agent_provider_kit::{Job, ServiceError};
 
 use super::{
@@ -17,6 +15,7 @@ use super::{
     request::get,
     route::Route,
 };
+use crate::raw_json;
 
 /// The name that stands for the upstream's job id in a route.
 pub(super) const ID: &str = "id";
@@ -41,9 +40,7 @@ impl Poll {
     pub fn id_in(&self, answer: &[u8]) -> Result<String, ServiceError> {
         let id = match parse(answer)?.pointer_mut(&self.id).map(Value::take) {
             Some(Value::String(id)) => Some(id),
-            Some(Value::Number(_) | Value::Bool(_)) => {
-                text_at(answer, &self.id).map(RawValue::to_string)
-            }
+            Some(Value::Number(_) | Value::Bool(_)) => text_at(answer, &self.id).map(str::to_owned),
             _ => None,
         };
         Ok(id.ok_or_else(|| missing("id", &self.id))?)
@@ -91,7 +88,7 @@ impl Poll {
         }
         let pointer = self.output.as_deref().unwrap_or_default();
         let output = text_at(&last, pointer).ok_or_else(|| missing("output", pointer))?;
-        relay.reader.output_of_json(last.slice_ref(output.get().as_bytes()))
+        relay.reader.output_of_json(last.slice_ref(output.as_bytes()))
     }
 
     fn request(&self, route: &Route, id: &str) -> Result<Request<Bytes>, ServiceError> {
@@ -119,15 +116,8 @@ fn parse(answer: &[u8]) -> Result<Value, ServiceError> {
 }
 
 /// The value at a JSON Pointer as it was written, which keeps every digit of its numbers.
-fn text_at<'a>(json: &'a [u8], pointer: &str) -> Option<&'a RawValue> {
-    let root: &RawValue = serde_json::from_slice(unmarked(json)).ok()?;
-    pointer.split('/').skip(1).try_fold(root, |parent, step| {
-        if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(parent.get()) {
-            return items.get(step.parse::<usize>().ok()?).copied();
-        }
-        let members: HashMap<String, &RawValue> = serde_json::from_str(parent.get()).ok()?;
-        members.get(&step.replace("~1", "/").replace("~0", "~")).copied()
-    })
+fn text_at<'a>(json: &'a [u8], pointer: &str) -> Option<&'a str> {
+    raw_json::text_at(str::from_utf8(unmarked(json)).ok()?, pointer).ok()
 }
 
 fn missing(key: &str, pointer: &str) -> String {
