@@ -4,7 +4,7 @@ mod audit;
 mod receipt;
 mod remote;
 mod serve;
-pub mod site;
+mod site;
 mod stored;
 mod sweep;
 

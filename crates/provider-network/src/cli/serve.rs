@@ -16,7 +16,7 @@ use stellar_agent_transport::{
     shutdown_signal,
 };
 
-use super::site::{Site, variable};
+use super::site::{Chain, Site, variable};
 use crate::{Network, Options};
 
 const HELP: &str = "\
@@ -75,8 +75,9 @@ impl Serve {
         }
 
         let mut settings = Settings::from_env(config.network)?;
-        if let (None, Some(origin)) = (variable("FACILITATOR_URL"), site.devnet(&config).await) {
-            settings = settings.facilitator_url(format!("{origin}/facilitator"));
+        let Chain { rpc_url, devnet_facilitator } = site.chain(&config).await?;
+        if let (None, Some(url)) = (variable("FACILITATOR_URL"), devnet_facilitator) {
+            settings = settings.facilitator_url(url);
         }
         std::fs::create_dir_all(&site.data)
             .with_context(|| format!("cannot make the folder {}", site.data.display()))?;
@@ -85,7 +86,7 @@ impl Serve {
             tracing::warn!("OPERATOR_TOKEN is not set, so this server has no operator routes");
         }
         let network = Network::start(Options {
-            rpc_url: site.rpc_url(&config).await?,
+            rpc_url,
             config,
             settings,
             database: site.database(),

@@ -56,22 +56,27 @@ impl Site {
         text.expose().parse().map_err(|error| UsageError::new(format!("PAY_TO: {error}")))
     }
 
-    /// The origin of the devnet to use, with `--dev` and no RPC named.
-    pub async fn devnet(&self, config: &Config) -> Option<&'static str> {
-        if self.dev && self.rpc.is_none() { local_devnet(config.network).await } else { None }
-    }
-
     /// The RPC that was named, or else the devnet's or the network's public one.
-    pub async fn rpc_url(&self, config: &Config) -> Result<String, UsageError> {
-        if let Some(origin) = self.devnet(config).await {
+    pub async fn chain(&self, config: &Config) -> Result<Chain, UsageError> {
+        if self.dev
+            && self.rpc.is_none()
+            && let Some(origin) = local_devnet(config.network).await
+        {
             tracing::info!("using the devnet at {origin}");
-            return Ok(format!("{origin}/rpc"));
+            let devnet_facilitator = Some(format!("{origin}/facilitator"));
+            return Ok(Chain { rpc_url: format!("{origin}/rpc"), devnet_facilitator });
         }
-        let url = self.rpc.as_deref().or(config.network.default_rpc_url());
-        url.map(Into::into).ok_or_else(|| {
+        let url = self.rpc.as_deref().or(config.network.default_rpc_url()).ok_or_else(|| {
             UsageError::new(format!("{} has no default RPC; name one with --rpc", config.network))
-        })
+        })?;
+        Ok(Chain { rpc_url: url.to_owned(), devnet_facilitator: None })
     }
+}
+
+/// How the chain is reached. One look for a devnet decides both, so that they are on one chain.
+pub struct Chain {
+    pub rpc_url: String,
+    pub devnet_facilitator: Option<String>,
 }
 
 /// An environment variable that is set and not blank.

@@ -37,7 +37,7 @@ impl Stored {
         let database = Database::open(&location, &providers::MIGRATIONS).await?;
         database.migrate(&ledger::MIGRATIONS).await?;
         database.migrate(&payouts::MIGRATIONS).await?;
-        let urls = site.rpc_url(&config).await?;
+        let urls = site.chain(&config).await?.rpc_url;
         let rpc = Rpc::connect_all(urls.split(',').map(str::trim), named).await;
         let rpc = rpc.context("the Stellar RPC is not usable; check --rpc")?;
         Ok(Self { config, pay_to, database, books, rpc })
