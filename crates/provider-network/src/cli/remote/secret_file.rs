@@ -38,6 +38,9 @@ impl Draft {
         writeln!(self.file, "{secret}")?;
         self.file.as_file().sync_all()?;
         self.file.persist(&self.path)?;
+        // The old secret is void by now, so a power cut must not bring it back.
+        #[cfg(unix)]
+        std::fs::File::open(self.path.parent().unwrap_or(&self.path))?.sync_all()?;
         Ok(())
     }
 }
