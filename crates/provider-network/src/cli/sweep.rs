@@ -161,7 +161,7 @@ fn print_skipped(out: &mut impl Write, skipped: &[Skipped]) -> io::Result<()> {
 }
 
 fn line(payout: &Payout) -> String {
-    let detail = match (&payout.failure, payout.proof.map(|it| it.transaction).or(payout.signed)) {
+    let detail = match (&payout.failure, payout.transaction()) {
         (Some(failure), _) => format!(": {failure}"),
         (None, Some(hash)) if payout.status == PayoutStatus::Sending => {
             format!(": the node has forgotten {hash}; use an --rpc with a longer history")

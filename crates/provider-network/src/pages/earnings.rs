@@ -118,12 +118,11 @@ fn terms(network: &Network, provider: &Provider) -> String {
 
 impl From<&Payout> for PayoutRow {
     fn from(payout: &Payout) -> Self {
-        let hash = payout.proof.map(|proof| proof.transaction).or(payout.signed);
         Self {
             day: date(payout.created_at.as_millisecond()),
             amount: payout.amount,
             status: payout.status.name(),
-            transaction: hash.map(|hash| hash.to_string()).unwrap_or_default(),
+            transaction: payout.transaction().map(|hash| hash.to_string()).unwrap_or_default(),
         }
     }
 }

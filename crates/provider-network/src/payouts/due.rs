@@ -6,6 +6,7 @@ use serde::Serialize;
 use stellar_agent_chain::Receiver;
 use stellar_agent_database::{DatabaseError, Transaction};
 use stellar_agent_protocol::Amount;
+use stellar_agent_transport::Causes;
 
 use super::{
     Payout, PayoutError, from_minor, minor,
@@ -137,12 +138,11 @@ pub struct Skipped {
 }
 
 impl Skipped {
-    pub(super) fn new(
-        payee: &Payee,
-        amount: Amount,
-        reason: &'static str,
-        message: String,
-    ) -> Self {
+    pub(super) fn because(order: &Order, error: &PayoutError) -> Self {
+        Self::new(&order.payee, order.amount, error.code().1, Causes(error).to_string())
+    }
+
+    fn new(payee: &Payee, amount: Amount, reason: &'static str, message: String) -> Self {
         let (provider_id, registration) = (payee.provider_id.clone(), payee.registration);
         Self { provider_id, registration, amount_minor: minor(amount), reason, message }
     }

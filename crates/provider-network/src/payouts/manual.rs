@@ -1,6 +1,6 @@
 //! Payouts that the operator pays from a wallet of their own: create, pay, then confirm.
 
-use stellar_agent_chain::{Paid, Statement, xdr::Memo};
+use stellar_agent_chain::{Paid, Statement};
 use stellar_agent_database::{DatabaseError, Transaction};
 use stellar_agent_protocol::{Digest, Network};
 
@@ -20,11 +20,7 @@ impl Payouts {
             Decision::Repeat(earlier) => return Ok(earlier),
         };
         let rpc = self.clock.rpc();
-        let standing = order.address.standing(rpc).await?;
-        let obstacle = order.address.obstacle(rpc.network(), &standing, order.amount, &Memo::None);
-        if let Some(obstacle) = obstacle {
-            return Err(PayoutError::CannotReceive(order.address.holder(), obstacle));
-        }
+        order.check_payee(rpc.network(), &order.address.standing(rpc).await?)?;
         let since_ledger = self.clock.refresh().await?.sequence;
         let write = move |tx: &Transaction<'_>| {
             record::lock(tx)?;

@@ -12,6 +12,7 @@ mod record;
 mod routes;
 mod schedule;
 mod send;
+mod sweep;
 mod transfer;
 mod unbooked;
 
@@ -25,7 +26,7 @@ pub use self::{
     preview::{Payable, Preview, SignerState},
     record::{Payout, PayoutStatus, Proof, history, page, recent},
     schedule::Schedule,
-    send::Sweep,
+    sweep::Sweep,
     transfer::accounts,
     unbooked::unrelated,
 };

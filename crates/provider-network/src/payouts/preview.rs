@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use stellar_agent_chain::{Holdings, Receiver, xdr::Memo};
+use stellar_agent_chain::{Holdings, Receiver};
 use stellar_agent_protocol::{AccountId, Amount};
 
 use super::{PayoutError, Payouts, Skipped, due::Due, minor};
@@ -70,12 +70,9 @@ impl Payouts {
         let Due { orders, held_back: mut skipped } = self.due(account, minimum).await?;
         let mut payable = Vec::new();
         for (order, standing) in self.standings(orders).await? {
-            match order.address.obstacle(rpc.network(), &standing, order.amount, &Memo::None) {
-                Some(obstacle) => {
-                    let error = PayoutError::CannotReceive(order.address.holder(), obstacle);
-                    skipped.push(Skipped::because(&order, &error));
-                }
-                None => payable.push(Payable {
+            match order.check_payee(rpc.network(), &standing) {
+                Err(error) => skipped.push(Skipped::because(&order, &error)),
+                Ok(()) => payable.push(Payable {
                     provider_id: order.payee.provider_id,
                     registration: order.payee.registration,
                     payout_address: order.address,

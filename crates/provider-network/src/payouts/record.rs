@@ -9,9 +9,9 @@ use std::ops::Range;
 
 use serde::{Serialize, Serializer};
 use serde_json::json;
-use stellar_agent_chain::{Receiver, Settlement};
+use stellar_agent_chain::{Receiver, Settlement, Standing, xdr::Memo};
 use stellar_agent_database::{DatabaseError, Row, Transaction, params};
-use stellar_agent_protocol::{Amount, Digest, Timestamp};
+use stellar_agent_protocol::{Amount, Digest, Network, Timestamp};
 
 use super::{PayoutError, corrupt, due::Payee, minor};
 use crate::ledger;
@@ -81,6 +81,13 @@ pub struct Payout {
     pub proof: Option<Proof>,
 }
 
+impl Payout {
+    /// The transaction that paid it, or else the one that we signed for it.
+    pub fn transaction(&self) -> Option<Digest> {
+        self.proof.map(|proof| proof.transaction).or(self.signed)
+    }
+}
+
 /// One transfer on the chain. It pays one payout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Proof {
@@ -111,7 +118,7 @@ impl Serialize for Payout {
             "payout_address": self.payee,
             "amount_minor": minor(self.amount),
             "amount_atomic": self.amount,
-            "tx_hash": self.proof.map(|proof| proof.transaction).or(self.signed),
+            "tx_hash": self.transaction(),
             "ledger": self.proof.map(|proof| proof.ledger),
             "failure": self.failure,
             "created_at": self.created_at,
@@ -128,6 +135,14 @@ pub(super) struct Order {
     pub address: Receiver,
     pub amount: Amount,
     pub idempotency_key: Option<String>,
+}
+
+impl Order {
+    /// Whether its address, with this `standing`, can take it.
+    pub fn check_payee(&self, network: Network, standing: &Standing) -> Result<(), PayoutError> {
+        let obstacle = self.address.obstacle(network, standing, self.amount, &Memo::None);
+        obstacle.map_or(Ok(()), |why| Err(PayoutError::CannotReceive(self.address.holder(), why)))
+    }
 }
 
 /// How a payout ends.
@@ -269,7 +284,7 @@ fn read(row: &Row<'_>) -> Result<Payout> {
         id: row.get(0)?,
         registration: row.get(1)?,
         provider_id: row.get(2)?,
-        payee: row.get::<&str>(3)?.parse().map_err(|_| corrupt("payee"))?,
+        payee: row.parse(3)?,
         amount: Amount::from_units(row.get(4)?),
         status: PayoutStatus::named(row.get(5)?)?,
         signed: row.get::<Option<_>>(6)?.map(Digest),

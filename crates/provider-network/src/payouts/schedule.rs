@@ -81,18 +81,3 @@ pub(crate) async fn run_forever(network: Network) {
     };
     schedule.run_forever(|sweep| sweep.log()).await;
 }
-
-impl Sweep {
-    pub(crate) fn log(&self) {
-        if !self.paid.is_empty() {
-            tracing::info!(payouts = self.paid.len(), cents = self.paid_minor, "swept");
-        }
-        for skipped in &self.skipped {
-            let (provider, reason) = (&skipped.provider_id, &skipped.message);
-            tracing::warn!(provider, reason, "a provider that is due was not paid");
-        }
-        if let Some(error) = &self.stopped {
-            tracing::error!(error = %Causes(error), "a sweep stopped early");
-        }
-    }
-}

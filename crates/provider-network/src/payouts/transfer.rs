@@ -4,7 +4,7 @@ use stellar_agent_chain::{
     Conclusion, Rejection, SignedTransaction, conclude,
     xdr::{OperationResult, OperationResultTr, PaymentResult},
 };
-use stellar_agent_database::{DatabaseError, Row, Transaction, params};
+use stellar_agent_database::{DatabaseError, Transaction, params};
 use stellar_agent_protocol::{Address, Digest};
 
 use super::{
@@ -190,6 +190,6 @@ pub(super) fn any_open(tx: &Transaction<'_>) -> Result<bool, DatabaseError> {
 pub fn accounts(tx: &Transaction<'_>, pay_to: Address) -> Result<Vec<Address>, DatabaseError> {
     let sql = "SELECT DISTINCT source FROM payout_transfers \
                WHERE source <> ?1 AND state <> 'void' ORDER BY source";
-    let read = |row: &Row<'_>| row.get::<&str>(0)?.parse().map_err(|_| corrupt("source"));
-    Ok([vec![pay_to], tx.all(sql, params![&pay_to.to_string()], read)?].concat())
+    let others = tx.all(sql, params![&pay_to.to_string()], |row| row.parse(0))?;
+    Ok([vec![pay_to], others].concat())
 }
