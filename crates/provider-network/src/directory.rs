@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use crate::{
     providers::{Provider, Registration, Status, store},
-    secrets::Secrets,
+    secrets::{Secret, Secrets},
 };
 
 /// How soon another replica's change is seen.
@@ -113,6 +113,23 @@ impl Directory {
         let id = provider_id.to_owned();
         let provider = self.0.database.read(move |tx| store::by_id(tx, &id)).await?;
         Ok(provider.map(|provider| provider.with_token_opened(&self.0.secrets)))
+    }
+
+    /// As [`fetch`](Self::fetch), unless it was removed.
+    pub(crate) async fn fetch_present(
+        &self,
+        provider_id: &str,
+    ) -> Result<Option<Provider>, DatabaseError> {
+        Ok(self.fetch(provider_id).await?.filter(|it| it.status != Status::Removed))
+    }
+
+    /// The provider under an id, if `secret` is its owner's now.
+    pub(crate) async fn fetch_owned(
+        &self,
+        provider_id: &str,
+        secret: &Secret,
+    ) -> Result<Option<Provider>, DatabaseError> {
+        Ok(self.fetch_present(provider_id).await?.filter(|it| secret.matches(&it.owner_hash)))
     }
 
     /// Changes a stored record atomically, unless `edit` refuses. `edit` may run twice.

@@ -23,11 +23,6 @@ use crate::{
     shop::{self, Shop},
 };
 
-/// The shortest `NETWORK_SECRET`: it is hashed once, so it must not be guessable.
-const MIN_SECRET_CHARS: usize = 32;
-/// Nothing limits guesses at the operator token.
-const MIN_OPERATOR_TOKEN_CHARS: usize = 16;
-
 /// Why a network did not start.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -62,8 +57,6 @@ pub struct Parts {
     pub public_url: String,
     /// Whom buyers pay.
     pub pay_to: Address,
-    /// Whether loopback `http://` endpoints are accepted.
-    pub dev: bool,
     /// The job engine.
     pub engine: Engine,
     /// The engine's store, which also holds the network's tables.
@@ -92,20 +85,9 @@ pub struct Parts {
 impl Network {
     /// Checks the options, opens the store, and resumes unfinished work.
     pub async fn start(options: Options) -> Result<Self, StartError> {
+        options.check()?;
         let Options { config, pay_to, dev, .. } = options;
-        config.check()?;
         let config = Arc::new(config);
-        if options.secret.expose().len() < MIN_SECRET_CHARS {
-            return Err(StartError::Setting(format!(
-                "NETWORK_SECRET needs {MIN_SECRET_CHARS} random characters or more; \
-                 make one with `openssl rand -hex 32`"
-            )));
-        }
-        if matches!(options.database, Location::Memory) {
-            let problem = "a network's books must outlast it; use a SQLite file or PostgreSQL";
-            return Err(StartError::Setting(problem.into()));
-        }
-        check_tokens(options.operator_token.as_ref(), options.registration_token.as_ref(), dev)?;
         let public_url = options.public_url.trim_end_matches('/').to_owned();
         let secrets = Secrets::new(&options.secret);
         let admission = Admission::new(&config.registration, options.registration_token.as_ref())?;
@@ -116,9 +98,7 @@ impl Network {
         let endpoints = EndpointPolicy::new(dev, options.resolver);
 
         // The engine may finish recovered jobs at once, so every table comes first.
-        let tables = Database::open(&options.database, &providers::MIGRATIONS).await?;
-        tables.migrate(&ledger::MIGRATIONS).await?;
-        tables.migrate(&payouts::MIGRATIONS).await?;
+        let tables = open_tables(&options.database).await?;
         providers::store::check_key(&tables, &secrets).await?;
         tables.migrate(&ens::MIGRATIONS).await?;
         let notary = Notary::open(&tables, &secrets, &public_url, config.network).await?;
@@ -140,7 +120,6 @@ impl Network {
             config,
             public_url,
             pay_to,
-            dev,
             engine,
             database,
             rpc,
@@ -221,21 +200,12 @@ impl Network {
     }
 }
 
-fn check_tokens(
-    operator: Option<&Secret>,
-    registration: Option<&Secret>,
-    dev: bool,
-) -> Result<(), StartError> {
-    let Some(operator) = operator else { return Ok(()) };
-    let problem = if registration.is_some_and(|it| it.hash() == operator.hash()) {
-        "is also the REGISTRATION_TOKEN, which would make every invited provider an operator".into()
-    } else if !dev && operator.expose().len() < MIN_OPERATOR_TOKEN_CHARS {
-        format!("needs {MIN_OPERATOR_TOKEN_CHARS} random characters or more")
-    } else {
-        return Ok(());
-    };
-    let advice = "make one with `openssl rand -hex 32`";
-    Err(StartError::Setting(format!("OPERATOR_TOKEN {problem}; {advice}")))
+/// Opens the tables of providers and their money, which sweeps and audits use without a server.
+pub(crate) async fn open_tables(location: &Location) -> Result<Database, DatabaseError> {
+    let database = Database::open(location, &providers::MIGRATIONS).await?;
+    database.migrate(&ledger::MIGRATIONS).await?;
+    database.migrate(&payouts::MIGRATIONS).await?;
+    Ok(database)
 }
 
 impl Deref for Network {

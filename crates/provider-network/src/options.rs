@@ -8,7 +8,12 @@ use stellar_agent_protocol::Address;
 use stellar_agent_provider_kit::Settings;
 use stellar_agent_transport::Resolve;
 
-use crate::{Config, secrets::Secret};
+use crate::{Config, StartError, secrets::Secret};
+
+/// The shortest `NETWORK_SECRET`: it is hashed once, so it must not be guessable.
+const MIN_SECRET_CHARS: usize = 32;
+/// Nothing limits guesses at the operator token.
+const MIN_OPERATOR_TOKEN_CHARS: usize = 16;
 
 /// Everything that [`Network::start`](crate::Network::start) needs.
 pub struct Options {
@@ -36,4 +41,37 @@ pub struct Options {
     pub dev: bool,
     /// Looks up providers' hosts in place of the system. Its answers are still checked.
     pub resolver: Option<Arc<dyn Resolve>>,
+}
+
+impl Options {
+    pub(crate) fn check(&self) -> Result<(), StartError> {
+        self.config.check()?;
+        if self.secret.expose().len() < MIN_SECRET_CHARS {
+            return Err(StartError::Setting(format!(
+                "NETWORK_SECRET needs {MIN_SECRET_CHARS} random characters or more; \
+                 make one with `openssl rand -hex 32`"
+            )));
+        }
+        if matches!(self.database, Location::Memory) {
+            let problem = "a network's books must outlast it; use a SQLite file or PostgreSQL";
+            return Err(StartError::Setting(problem.into()));
+        }
+        self.check_operator_token()
+    }
+
+    fn check_operator_token(&self) -> Result<(), StartError> {
+        let Some(operator) = &self.operator_token else { return Ok(()) };
+        let is_shared =
+            self.registration_token.as_ref().is_some_and(|it| it.hash() == operator.hash());
+        let problem = if is_shared {
+            "is also the REGISTRATION_TOKEN, which would make every invited provider an operator"
+                .into()
+        } else if !self.dev && operator.expose().len() < MIN_OPERATOR_TOKEN_CHARS {
+            format!("needs {MIN_OPERATOR_TOKEN_CHARS} random characters or more")
+        } else {
+            return Ok(());
+        };
+        let advice = "make one with `openssl rand -hex 32`";
+        Err(StartError::Setting(format!("OPERATOR_TOKEN {problem}; {advice}")))
+    }
 }

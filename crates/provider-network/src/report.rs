@@ -4,7 +4,7 @@ use axum::{Json, Router, extract::State, middleware::map_response, routing::get}
 use jiff::{Timestamp, civil::Date, tz::Offset};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use stellar_agent_database::{DatabaseError, Transaction, params};
+use stellar_agent_database::DatabaseError;
 
 use crate::{
     Network,
@@ -50,7 +50,7 @@ async fn report(
     let books = network.database.read(move |tx| {
         Ok::<_, DatabaseError>((
             ledger::totals(tx, during.clone())?,
-            debts(tx)?,
+            ledger::debts(tx)?,
             ledger::top_earners(tx, during.start, TOP_EARNERS)?,
             payouts::recent(tx, during.clone(), MAX_LISTED)?,
         ))
@@ -103,15 +103,6 @@ async fn report(
             }),
         },
     })))
-}
-
-/// What providers are owed, and the credits that are not spent, from the kept balances.
-fn debts(tx: &Transaction<'_>) -> Result<(i64, i64), DatabaseError> {
-    let sql = "SELECT \
-               (SELECT CAST(COALESCE(SUM(accrued - paid), 0) AS BIGINT) FROM ledger_balances), \
-               (SELECT CAST(COALESCE(SUM(balance), 0) AS BIGINT) FROM credit_accounts)";
-    let sums = tx.all(sql, params![], |row| Ok((row.get(0)?, row.get(1)?)))?;
-    Ok(sums.into_iter().next().unwrap_or_default())
 }
 
 fn summary(network: &Network, provider: &Provider) -> Value {

@@ -6,7 +6,7 @@ use http::{HeaderMap, request::Parts};
 use super::ApiError;
 use crate::{
     Network,
-    providers::{Provider, Status, rules::check_id},
+    providers::{Provider, rules::check_id},
     secrets::Secret,
 };
 
@@ -83,10 +83,7 @@ impl FromRequestParts<Network> for Owner {
     async fn from_request_parts(parts: &mut Parts, network: &Network) -> Result<Self, ApiError> {
         let ProviderId(id) = ProviderId::from_request_parts(parts, network).await?;
         let secret = Self::secret(&parts.headers).ok_or_else(Self::refusal)?;
-        let provider = network.directory.fetch(&id).await?;
-        let is_owned =
-            |it: &Provider| it.status != Status::Removed && secret.matches(&it.owner_hash);
-        provider.filter(is_owned).map(Self).ok_or_else(Self::refusal)
+        network.directory.fetch_owned(&id, &secret).await?.map(Self).ok_or_else(Self::refusal)
     }
 }
 

@@ -7,7 +7,7 @@ use stellar_agent_protocol::Address;
 use stellar_agent_provider_kit::Books;
 
 use super::site::Site;
-use crate::{Config, ledger, payouts, providers};
+use crate::{Config, network::open_tables};
 
 const NO_STORE: &str =
     "no network has run on this store; give the --data or DATABASE_URL of `serve`";
@@ -34,9 +34,7 @@ impl Stored {
             served == named.to_string(),
             "this store is on {served}, not on {named}; give the --config of `serve`"
         );
-        let database = Database::open(&location, &providers::MIGRATIONS).await?;
-        database.migrate(&ledger::MIGRATIONS).await?;
-        database.migrate(&payouts::MIGRATIONS).await?;
+        let database = open_tables(&location).await?;
         let urls = site.chain(&config).await?.rpc_url;
         let rpc = Rpc::connect_all(urls.split(',').map(str::trim), named).await;
         let rpc = rpc.context("the Stellar RPC is not usable; check --rpc")?;

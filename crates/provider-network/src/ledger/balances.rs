@@ -81,3 +81,11 @@ pub fn top_earners(tx: &Transaction<'_>, at: i64, limit: u32) -> Result<Vec<(i64
                WHERE day = ?1 ORDER BY share DESC, registration LIMIT ?2";
     tx.all(sql, params![at / DAY_MS, limit], |row| Ok((row.get(4)?, Day::read(row)?)))
 }
+
+/// What providers are owed, and the credits that are not spent, from the kept balances.
+pub(crate) fn debts(tx: &Transaction<'_>) -> Result<(i64, i64)> {
+    let sql = "SELECT \
+               (SELECT CAST(COALESCE(SUM(accrued - paid), 0) AS BIGINT) FROM ledger_balances), \
+               (SELECT CAST(COALESCE(SUM(balance), 0) AS BIGINT) FROM credit_accounts)";
+    Ok(tx.one(sql, params![], |row| Ok((row.get(0)?, row.get(1)?)))?.unwrap_or_default())
+}

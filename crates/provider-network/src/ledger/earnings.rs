@@ -86,7 +86,7 @@ fn cut<T>(rows: &mut Vec<T>, limit: usize) -> Option<&T> {
 }
 
 /// A balance as the API shows it: each part in whole cents, and exactly in base units.
-pub fn payout_state(balance: Balance) -> Value {
+fn payout_state(balance: Balance) -> Value {
     let mut state = json!({ "currency": "USD_CENTS" });
     for (part, amount) in [
         ("accrued", balance.accrued),

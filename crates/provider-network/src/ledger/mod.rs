@@ -24,19 +24,18 @@ mod totals;
 
 use stellar_agent_database::{DatabaseError, Migrations};
 
-pub(crate) use self::{
-    balances::DAY_MS,
-    earnings::routes,
-    money::{at_least_zero, signed_usdc},
-};
 pub use self::{
     balances::{Balance, Day, balance, balances, days, top_earners},
-    earnings::payout_state,
     entry::{Account, Booked, Entry, Share, Subject, entries, entries_of_sale, sales_of},
     keeper::{Keeper, is_kept},
     money::{UNITS_PER_CENT, cents, units, whole_cents},
     payouts::{confirm_payout, hold_payout, release_payout},
     totals::{Totals, discrepancies, totals},
+};
+pub(crate) use self::{
+    balances::{DAY_MS, debts},
+    earnings::routes,
+    money::{at_least_zero, signed_usdc},
 };
 
 /// The tables of the ledger and of credit accounts.

@@ -29,16 +29,6 @@ pub struct Totals {
 }
 
 impl Totals {
-    /// What the network should hold, if the operator has taken nothing out.
-    pub fn holdings(&self) -> i64 {
-        self.collected - self.paid_out
-    }
-
-    /// What belongs to providers and to holders of credits.
-    pub fn liabilities(&self) -> i64 {
-        self.earned + self.pending + self.credits
-    }
-
     fn credit(&mut self, account: Account, amount: i64) {
         *match account {
             Account::Holdings => &mut self.paid_out,

@@ -20,7 +20,7 @@ use crate::{
     api::{ApiError, ApiResult},
     ledger::{self, Balance, DAY_MS, Day, signed_usdc},
     payouts::{self, Payout},
-    providers::{Provider, Status, rules::check_id},
+    providers::{Provider, rules::check_id},
     secrets::Secret,
     usd::from_minor,
 };
@@ -83,9 +83,8 @@ async fn earnings(network: &Network, provider_id: &str, secret: Secret) -> ApiRe
         ApiError::new(StatusCode::FORBIDDEN, "owner_secret_required", message)
     };
     check_id(provider_id).map_err(|_| refusal())?;
-    let is_owned = |it: &Provider| it.status != Status::Removed && secret.matches(&it.owner_hash);
     let provider =
-        network.directory.fetch(provider_id).await?.filter(is_owned).ok_or_else(refusal)?;
+        network.directory.fetch_owned(provider_id, &secret).await?.ok_or_else(refusal)?;
 
     let (registration, now) = (provider.registration, Timestamp::now().as_millisecond());
     let books = network.database.read(move |tx| {

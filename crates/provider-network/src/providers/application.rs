@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde_with::rust::double_option;
 use stellar_agent_chain::Receiver;
 use stellar_agent_protocol::{Digest, Timestamp, printable};
 
@@ -21,7 +22,7 @@ type Clearable<T> = Option<Option<T>>;
 pub(super) struct Application {
     pub provider_id: Option<String>,
     pub owner_secret: Option<Secret>,
-    #[serde(deserialize_with = "present")]
+    #[serde(with = "double_option")]
     label: Clearable<String>,
     pub endpoint_url: Option<String>,
     task_refs: Option<Vec<String>>,
@@ -30,19 +31,15 @@ pub(super) struct Application {
     revenue_share_bps: Option<u64>,
     offers: Option<Vec<Offer>>,
     /// Read last, so that another chain is refused by its name and not by its address.
-    #[serde(deserialize_with = "present")]
+    #[serde(with = "double_option")]
     payout_address: Clearable<String>,
     payout_network: Option<String>,
     payout_asset: Option<String>,
-    #[serde(deserialize_with = "present")]
+    #[serde(with = "double_option")]
     auth_token: Clearable<Secret>,
-    #[serde(deserialize_with = "present")]
+    #[serde(with = "double_option")]
     ens_name: Clearable<String>,
     timeout_ms: Option<u64>,
-}
-
-fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(it: D) -> Result<Option<T>, D::Error> {
-    T::deserialize(it).map(Some)
 }
 
 /// Checks one key if it was sent. Its refusal has the code `invalid_<key>`.

@@ -83,8 +83,7 @@ pub(super) async fn rotate_secret(State(network): State<Network>, Owner(seen): O
 }
 
 async fn present(network: &Network, id: &str) -> ApiResult<Provider> {
-    let provider = network.directory.fetch(id).await?;
-    provider.filter(|it| it.status != Status::Removed).ok_or_else(ApiError::unknown_provider)
+    network.directory.fetch_present(id).await?.ok_or_else(ApiError::unknown_provider)
 }
 
 async fn change(

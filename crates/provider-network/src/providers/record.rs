@@ -95,28 +95,24 @@ pub struct Provider {
 }
 
 /// A provider's price for one tool or one task ref.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Offer {
     /// The tool, unless it is for a task ref.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_name: Option<String>,
     /// The task ref, unless it is for a tool.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub task_ref: Option<String>,
     /// A name for people.
     pub title: String,
     /// What it does.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     /// The price of a call.
     #[serde(with = "usd")]
     pub price_usd: Amount,
     /// The JSON Schema of its input.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub input_schema: Option<Value>,
     /// The JSON Schema of its output.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
 }
 

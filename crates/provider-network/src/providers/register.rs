@@ -7,6 +7,7 @@ use http::{HeaderMap, StatusCode};
 use serde_json::json;
 use stellar_agent_database::{DatabaseError, Transaction};
 use stellar_agent_protocol::{Digest, Timestamp};
+use stellar_agent_transport::off_runtime;
 
 use super::{
     Provider, Status,
@@ -58,9 +59,7 @@ pub(super) async fn register(
     };
     // Compiling the offers' schemas can take a while.
     let check = move || request.application.check(&request.config).map(|()| request);
-    let checked = tokio::task::spawn_blocking(check).await;
-    let request =
-        Arc::new(checked.map_err(|_| ApiError::unavailable("interrupted", "Try again."))??);
+    let request = Arc::new(off_runtime(check).await?);
 
     // A request that would be refused anyway makes the network look up no name.
     let trial = request.clone();

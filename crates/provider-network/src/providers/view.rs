@@ -89,9 +89,8 @@ pub(super) async fn show(
     headers: HeaderMap,
     ProviderId(id): ProviderId,
 ) -> ApiResult {
-    let stored = network.directory.fetch(&id).await?;
     let provider =
-        stored.filter(|it| it.status != Status::Removed).ok_or_else(ApiError::unknown_provider)?;
+        network.directory.fetch_present(&id).await?.ok_or_else(ApiError::unknown_provider)?;
     let is_insider = Operator::of(&network, &headers).is_some()
         || Owner::secret(&headers).is_some_and(|secret| secret.matches(&provider.owner_hash));
     let view = match (is_insider, provider.is_active()) {

@@ -2,12 +2,10 @@
 
 use axum::{extract::State, response::IntoResponse};
 use bytes::Bytes;
-use http::{
-    StatusCode,
-    header::{ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_TYPE},
-};
+use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_TYPE};
 use serde::Serialize;
 use stellar_agent_protocol::Amount;
+use stellar_agent_transport::off_runtime;
 
 use super::Item;
 use crate::{Network, credits, routing::Capability, usd};
@@ -49,8 +47,7 @@ struct Row<'a> {
 pub(super) async fn show(State(network): State<Network>) -> impl IntoResponse {
     let cached = network.shop.shelves.read().catalog.clone();
     // Thousands of rows take long enough to hold up the calls on this thread.
-    let body = cached.get_or_try_init(|| tokio::task::spawn_blocking(move || render(&network)));
-    let body = body.await.cloned().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+    let body = cached.get_or_init(|| off_runtime(move || render(&network))).await.clone();
     ([(CONTENT_TYPE, "application/json"), (ACCESS_CONTROL_ALLOW_ORIGIN, "*")], body)
 }
 

@@ -32,8 +32,9 @@ async fn discrepancies(node: &Node) -> Vec<String> {
 pub async fn assert_sound(world: &World, node: &Node) {
     assert_eq!(discrepancies(node).await, [""; 0]);
     let books = totals(node).await;
-    assert_eq!(books.holdings(), books.liabilities() + books.revenue);
-    assert_eq!(i128::from(books.holdings()), world.devnet.usdc_balance(world.pay_to).units());
+    let holdings = books.collected - books.paid_out;
+    assert_eq!(holdings, books.earned + books.pending + books.credits + books.revenue);
+    assert_eq!(i128::from(holdings), world.devnet.usdc_balance(world.pay_to).units());
 }
 
 async fn selling_at(world: &World, price: &str) -> (Node, Endpoint, Member) {

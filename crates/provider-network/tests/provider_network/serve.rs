@@ -12,18 +12,16 @@ use tokio::{
     sync::Semaphore,
 };
 
-use crate::world::{Endpoint, OPERATOR_TOKEN, Reply, World, send};
+use crate::world::{Endpoint, OPERATOR_TOKEN, Reply, World, program, send};
 
 fn serve(world: &World) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_provider-network"));
+    let mut command = program();
     command
         .args(["serve", "--json", "--port", "0", "--rpc", &world.devnet.rpc_url(), "--data"])
         .arg(world.folder.path().join("data"))
-        .env_clear()
         .env("PAY_TO", world.pay_to.to_string())
         .env("FACILITATOR_URL", world.devnet.facilitator_url())
-        .env("OPERATOR_TOKEN", OPERATOR_TOKEN)
-        .kill_on_drop(true);
+        .env("OPERATOR_TOKEN", OPERATOR_TOKEN);
     command
 }
 

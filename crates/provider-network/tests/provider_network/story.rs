@@ -6,13 +6,11 @@ use std::sync::Arc;
 use axum::{Json, Router, response::Redirect, routing::post};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use stellar_agent_database::Location;
 use stellar_agent_protocol::Address;
 use stellar_agent_provider_network::receipts::{self, KEYS_PATH, KeySet};
 use tokio::{
     io::AsyncReadExt,
     net::{TcpListener, TcpSocket},
-    process::Command,
 };
 
 use crate::world::{CreditCall, CreditKey, Endpoint, Member, Node, Reply, World};
@@ -83,16 +81,7 @@ fn redirecting_twice(elsewhere: &str) -> Router {
 
 /// The report of `provider-network audit`, which must pass.
 async fn audit(world: &World) -> Value {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_provider-network"));
-    command
-        .args(["audit", "--dev", "--json", "--rpc", &world.devnet.rpc_url(), "--data"])
-        .arg(world.folder.path())
-        .env_clear()
-        .env("PAY_TO", world.pay_to.to_string());
-    if let Location::Url(url) = &world.store {
-        command.env("DATABASE_URL", url);
-    }
-    let output = command.output().await.unwrap();
+    let output = world.command(&["audit", "--dev", "--json"]).output().await.unwrap();
     assert!(output.status.success(), "{output:?}");
     serde_json::from_slice(&output.stdout).unwrap()
 }

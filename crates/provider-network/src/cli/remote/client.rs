@@ -1,16 +1,16 @@
-//! Requests to a running network, and what is printed of its answers.
+//! Requests to a running network.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::Args;
 use http::{HeaderValue, Method, Request, header};
 use serde_json::Value;
 use stellar_agent_payment_client::terminal;
-use stellar_agent_protocol::Amount;
 use stellar_agent_transport::{HttpClient, Limits, cli::UsageError};
 use url::{Host, Url};
 
+use super::answer::text;
 use crate::{cli::site::variable, providers::rules::check_id, secrets::Secret};
 
 /// A sweep waits for several ledgers, and a page of providers carries their schemas.
@@ -115,37 +115,4 @@ impl Client {
             _ => bail!("{base} answered {status}, and not as a provider network does; check --url"),
         }
     }
-}
-
-/// Prints `answer` as it is for `--json`, and otherwise in words.
-pub(super) fn present(json: bool, answer: &Value, words: impl FnOnce() -> String) -> Result<()> {
-    let printed = if json { terminal::print_json(answer) } else { terminal::print(words()) };
-    terminal::until_reader_leaves(printed)
-}
-
-/// A field of an answer, for people.
-pub(super) fn text(value: &Value) -> String {
-    match value {
-        Value::Null => "-".into(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) if items.is_empty() => "-".into(),
-        Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(", "),
-        other => other.to_string(),
-    }
-}
-
-/// A field of base units, in USDC. Reversals can make it negative.
-pub(super) fn usdc(atomic: &Value) -> String {
-    let units = text(atomic);
-    let (sign, size) = units.strip_prefix('-').map_or(("", units.as_str()), |size| ("-", size));
-    size.parse().map_or("-".into(), |size: Amount| format!("{sign}{}", size.usdc()))
-}
-
-pub(super) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// A field that the command cannot go on without.
-pub(super) fn required<'a>(answer: &'a Value, key: &str) -> Result<&'a str> {
-    answer[key].as_str().with_context(|| format!("the network's answer has no {key}"))
 }

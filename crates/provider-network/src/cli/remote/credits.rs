@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use stellar_agent_payment_client::terminal::{fields, table};
 
 use super::{
-    client::{Refusal, Remote, items, present, text, usdc},
+    answer::{items, present, text, usdc},
+    client::{Refusal, Remote},
     secret_file,
 };
 use crate::secrets::Secret;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use stellar_agent_payment_client::terminal::{fields, one_line, table};
 
-use super::client::{items, text, usdc};
+use super::answer::{items, text, usdc};
 
 pub(super) fn provider(provider: &Value) -> String {
     let field = |key| text(&provider[key]);

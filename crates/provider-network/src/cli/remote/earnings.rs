@@ -8,7 +8,8 @@ use stellar_agent_protocol::spreadsheet_text;
 use stellar_agent_transport::cli::UsageError;
 
 use super::{
-    client::{Client, items, present, text, usdc},
+    answer::{items, present, text, usdc},
+    client::Client,
     describe,
     owner::Owner,
 };

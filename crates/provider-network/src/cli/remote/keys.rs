@@ -5,7 +5,10 @@ use clap::Args;
 use serde_json::json;
 use stellar_agent_payment_client::terminal::fields;
 
-use super::client::{Remote, present, text};
+use super::{
+    answer::{present, text},
+    client::Remote,
+};
 
 #[derive(Args)]
 pub struct RotateKeys {

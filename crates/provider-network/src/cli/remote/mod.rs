@@ -1,6 +1,7 @@
 //! The commands that talk to a running network. They take secrets from files and the environment,
 //! never from arguments.
 
+mod answer;
 mod client;
 mod credits;
 mod describe;

@@ -9,7 +9,8 @@ use stellar_agent_payment_client::terminal::{self, fields};
 use stellar_agent_transport::cli::UsageError;
 
 use super::{
-    client::{Client, Remote, present, provider_id, required},
+    answer::{present, required},
+    client::{Client, Remote, provider_id},
     describe,
     secret_file::{self, Draft},
 };

@@ -10,7 +10,8 @@ use stellar_agent_payment_client::terminal::{fields, table};
 use stellar_agent_protocol::Digest;
 
 use super::{
-    client::{Client, Remote, items, present, provider_id, text, usdc},
+    answer::{items, present, text, usdc},
+    client::{Client, Remote, provider_id},
     describe,
 };
 use crate::payouts::from_minor;

@@ -10,7 +10,8 @@ use stellar_agent_payment_client::terminal::{self, input};
 use stellar_agent_transport::cli::UsageError;
 
 use super::{
-    client::{Remote, present, provider_id, text},
+    answer::{present, text},
+    client::{Remote, provider_id},
     describe,
     owner::OwnerSecret,
 };

@@ -7,7 +7,8 @@ use serde_json::Value;
 use stellar_agent_payment_client::terminal::{fields, table};
 
 use super::{
-    client::{Remote, items, present, text, usdc},
+    answer::{items, present, text, usdc},
+    client::Remote,
     describe,
 };
 

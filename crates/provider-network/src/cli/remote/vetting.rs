@@ -7,7 +7,8 @@ use stellar_agent_payment_client::terminal;
 use stellar_agent_transport::cli::UsageError;
 
 use super::{
-    client::{Client, Remote, items, present, provider_id, text},
+    answer::{items, present, text},
+    client::{Client, Remote, provider_id},
     describe,
 };
 use crate::cli::site::variable;

@@ -7,9 +7,8 @@ mod provider;
 use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
-use tokio::process::Command;
 
-use crate::world::{Endpoint, Member, Node, OPERATOR_TOKEN, World};
+use crate::world::{Endpoint, Member, Node, OPERATOR_TOKEN, World, program};
 
 /// A user's shell, in a folder of its own.
 pub struct Shell {
@@ -48,9 +47,9 @@ impl Shell {
     }
 
     pub async fn run(&self, line: &str) -> Ran {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_provider-network"));
-        command.args(line.split_whitespace()).current_dir(&self.folder).kill_on_drop(true);
-        let output = command.env_clear().envs(self.variables.clone()).output().await.unwrap();
+        let mut command = program();
+        command.args(line.split_whitespace()).current_dir(&self.folder);
+        let output = command.envs(self.variables.clone()).output().await.unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         let code = output.status.code().unwrap();
         Ran { code, stdout: text(output.stdout), stderr: text(output.stderr) }

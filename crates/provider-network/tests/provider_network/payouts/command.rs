@@ -10,27 +10,17 @@ use tokio::{
 };
 
 use super::{Business, column};
-use crate::world::{Member, usd};
+use crate::world::{Member, program, usd};
 
 const SWEEP: [&str; 3] = ["sweep", "--source", "env:KEY"];
 
 impl Business {
     pub(super) fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_provider-network"));
+        let mut command = self.world.command(arguments);
         command
-            .args(arguments)
-            .args(["--rpc", &self.world.devnet.rpc_url()])
-            .args(["--data".as_ref(), self.world.folder.path().as_os_str()])
-            .current_dir(self.world.folder.path())
-            .env_clear()
-            .env("PAY_TO", self.world.pay_to.to_string())
             .env("KEY", &*self.world.treasury.expose_secret())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true);
-        if let Location::Url(url) = &self.world.store {
-            command.env("DATABASE_URL", url);
-        }
+            .stderr(Stdio::piped());
         command
     }
 
@@ -143,13 +133,13 @@ async fn the_commands_preview_pay_watch_and_fail_with_1() {
 #[tokio::test]
 async fn a_missing_store_passes_no_audit() {
     let folder = tempfile::tempdir().unwrap();
-    let mut audit = Command::new(env!("CARGO_BIN_EXE_provider-network"));
+    let mut audit = program();
     let pay_to = stellar_agent_chain::Keypair::random().account().to_string();
     let node = tokio::net::TcpSocket::new_v4().unwrap();
     node.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let rpc = format!("http://{}", node.local_addr().unwrap());
     audit.args(["audit", "--rpc", &rpc, "--data"]).arg(folder.path());
-    let output = audit.env_clear().env("PAY_TO", pay_to).output().await.unwrap();
+    let output = audit.env("PAY_TO", pay_to).output().await.unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8(output.stderr).unwrap().contains("no network has run"));
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
@@ -181,11 +171,10 @@ async fn pubnet_has_no_default_rpc() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("pubnet.json"), r#"{ "network": "stellar:pubnet" }"#)
         .unwrap();
-    let output = Command::new(env!("CARGO_BIN_EXE_provider-network"))
+    let output = program()
         .args(["serve", "--port", "0", "--data", ".", "--config", "pubnet.json"])
         .args(["--public-url", "https://network.example"])
         .current_dir(&folder)
-        .env_clear()
         .env("PAY_TO", stellar_agent_protocol::AccountId([7; 32]).to_string())
         .output();
     let errors = String::from_utf8(output.await.unwrap().stderr).unwrap();

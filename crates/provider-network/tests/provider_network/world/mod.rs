@@ -16,6 +16,7 @@ use stellar_agent_protocol::{AccountId, Amount};
 use stellar_agent_provider_kit::Settings;
 use stellar_agent_provider_network::{Config, Options};
 use tempfile::TempDir;
+use tokio::process::Command;
 
 pub use self::{
     credits::{CreditCall, CreditKey},
@@ -30,6 +31,13 @@ pub const LEDGER: Duration = Duration::from_millis(100);
 
 pub fn usd(amount: &str) -> Amount {
     Amount::parse_usdc(amount).unwrap()
+}
+
+/// The `provider-network` command, with none of this process's variables.
+pub fn program() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_provider-network"));
+    command.env_clear().kill_on_drop(true);
+    command
 }
 
 /// Keeps the names that tests register away from the real DNS.
@@ -86,6 +94,21 @@ impl World {
             dev: true,
             resolver: Some(Arc::new(only_localhost)),
         }
+    }
+
+    /// A command that works on this world's store and chain.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = program();
+        command
+            .args(arguments)
+            .args(["--rpc", &self.devnet.rpc_url(), "--data"])
+            .arg(self.folder.path())
+            .current_dir(&self.folder)
+            .env("PAY_TO", self.pay_to.to_string());
+        if let Location::Url(url) = &self.store {
+            command.env("DATABASE_URL", url);
+        }
+        command
     }
 
     /// Starts a replica with the default terms.
