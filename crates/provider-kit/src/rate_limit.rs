@@ -66,11 +66,12 @@ impl Limiter {
     }
 
     fn caller(&self, request: &Parts) -> u64 {
+        // As bytes: what a caller put before the proxy's value need not be text.
         let named = (self.key_header.as_ref())
-            .and_then(|name| request.headers.get_all(name).iter().next_back()?.to_str().ok())
-            .and_then(|values| values.rsplit(',').next())
-            .map(str::trim);
-        let address = match named.map(|name| name.parse().map_err(|_| name)) {
+            .and_then(|name| request.headers.get_all(name).iter().next_back())
+            .and_then(|values| values.as_bytes().rsplit(|byte| *byte == b',').next())
+            .map(<[u8]>::trim_ascii);
+        let address = match named.map(|name| address_in(name).ok_or(name)) {
             Some(Err(name)) => return self.hasher.hash_one(name),
             Some(Ok(address)) => Some(address),
             None => request.extensions.get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip()),
@@ -81,4 +82,10 @@ impl Limiter {
             IpAddr::V6(address) => address.to_bits() | u128::from(u64::MAX),
         }))
     }
+}
+
+/// Some proxies add the caller's port, which is new with each connection.
+fn address_in(name: &[u8]) -> Option<IpAddr> {
+    let name = str::from_utf8(name).ok()?;
+    name.parse().or_else(|_| name.parse().map(|socket: SocketAddr| socket.ip())).ok()
 }

@@ -191,11 +191,15 @@ async fn an_eager_caller_gets_429_and_cannot_forge_its_way_past() {
     let seller = world.sell_with(world.settings().rate_limit(limit), echo()).await;
     let ask = async |caller: &str| {
         let call = Call::new();
-        send(call.request(&seller).header("x-forwarded-for", caller), call.input).await
+        send(call.request(&seller).header("x-forwarded-for", caller.as_bytes()), call.input).await
     };
     assert_eq!((ask("2001:db8::1").await.status, ask("2001:db8::2").await.status), (402, 402));
     ask("192.0.2.9, 2001:db8::3").await.assert_problem(429, "rate_limited");
     assert_eq!(ask("192.0.2.9").await.status, 402);
+    assert_eq!(ask("192.0.2.9:50001").await.status, 402);
+    for same_caller in ["192.0.2.9:50002", "[2001:db8::4]:50003", "é, 192.0.2.9"] {
+        ask(same_caller).await.assert_problem(429, "rate_limited");
+    }
 
     let call = Call::new();
     call.unpaid(&seller).await;
