@@ -119,6 +119,9 @@ fn manifest_url(listing: &Listing) -> Result<String, StartError> {
     };
     let url = url::Url::parse(&listing.base_url).and_then(|base| base.join(path));
     match url {
+        _ if path.ends_with("/healthz") => Err(StartError::Setting(format!(
+            "the manifest path {path:?} is the health check's; choose another, like /manifest.json"
+        ))),
         Ok(url) if url.path() == path && !path.contains([':', '*']) => Ok(url.into()),
         _ => Err(StartError::Setting(format!(
             "the manifest path {path:?} must be a plain path on the base URL, like /manifest.json"

@@ -62,11 +62,8 @@ pub(crate) fn one_listing(engine: Engine, catalog: &Catalog) -> Router {
     for prefix in ["", &base_path] {
         routes.extend(routes_under(prefix, catalog.discovery_documents));
     }
-    if let Some(path) = &catalog.manifest_path {
-        let stripped = path.strip_prefix(&base_path).filter(|rest| rest.starts_with('/'));
-        for path in [path, stripped.unwrap_or(path)] {
-            routes.insert(path.to_owned(), get(documents::manifest));
-        }
+    for path in own_manifest_paths(catalog) {
+        routes.insert(path.to_owned(), get(documents::manifest));
     }
     // A literal path is cheaper to route. Services that are published later take the general one.
     for service in catalog.offers.keys() {
@@ -83,7 +80,8 @@ pub(crate) fn one_listing(engine: Engine, catalog: &Catalog) -> Router {
 pub(crate) fn front_page(engine: Engine, catalog: &Catalog) -> Router {
     let base_path = base_path(catalog);
     let paths = BTreeSet::from(["/".to_owned(), format!("{base_path}/"), base_path]);
-    let routes = paths.into_iter().filter(|path| !path.is_empty());
+    let taken = own_manifest_paths(catalog);
+    let routes = paths.into_iter().filter(|path| !path.is_empty() && !taken.contains(&&**path));
     let site = Site { engine, listing: Some(catalog.id.clone()) };
     router(routes.map(|path| (path, get(documents::page))), site)
 }
@@ -97,6 +95,13 @@ pub(crate) fn all_listings(engine: Engine) -> Router {
     let prefix = format!("/{{{LISTING}}}");
     let routes = routes_under(&prefix, true).chain([(prefix.clone(), get(documents::page))]);
     router(routes, Site { engine, listing: None })
+}
+
+/// The path that the listing chose for its manifest, and the same once a proxy has stripped it.
+fn own_manifest_paths(catalog: &Catalog) -> Vec<&str> {
+    let Some(path) = catalog.manifest_path.as_deref() else { return Vec::new() };
+    let stripped = path.strip_prefix(&base_path(catalog)).filter(|rest| rest.starts_with('/'));
+    std::iter::once(path).chain(stripped).collect()
 }
 
 fn base_path(catalog: &Catalog) -> String {

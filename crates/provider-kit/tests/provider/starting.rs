@@ -40,6 +40,7 @@ async fn a_manifest_that_would_break_a_rule_does_not_start() {
         (selling(echo().input_schema(json!({ "type": "array" }))), "S4"),
         (selling(echo().example(json!({}), json!({ "text": "" }))), "S9"),
         (selling(echo()).retention(Duration::from_secs(60)), "retentionSeconds"),
+        (selling(echo()).manifest_path("/healthz"), "the manifest path"),
         (selling(echo().on_success(Duration::from_secs(55))), "cannot settle before"),
     ] {
         assert_refused(world.settings(), listing, expected).await;
@@ -142,5 +143,17 @@ async fn urls_are_the_public_ones_behind_a_proxy_that_ends_tls_and_strips_a_pref
     assert_eq!(seller.provider.manifest_url(), "https://example.com/agent/m.json");
     for path in ["/m.json", "/agent/m.json"] {
         assert_eq!(send(Request::get(format!("{}{path}", seller.url)), "").await.status, 200);
+    }
+}
+
+#[tokio::test]
+async fn the_manifest_can_take_the_front_pages_place() {
+    let world = World::new().await;
+    for (base, path) in [("", "/"), ("/agent", "/agent"), ("/agent", "/agent/")] {
+        let listing =
+            |url: &str| world.listing(&format!("{url}{base}"), [echo()]).manifest_path(path);
+        let seller = Seller::start(world.settings(), listing, Provider::site).await;
+        let manifest = send(Request::get(seller.provider.manifest_url()), "").await;
+        assert_eq!(manifest.body["services"][0]["name"], "echo", "{path}");
     }
 }
