@@ -51,6 +51,7 @@ mod presentation;
 mod provider;
 mod rate_limit;
 mod refunds;
+mod sale;
 mod service;
 mod settings;
 mod state;
@@ -70,7 +71,7 @@ pub use stellar_agent_protocol::{Address, Network, manifest::DataUse};
 pub use stellar_agent_transport as transport;
 
 pub use crate::{
-    books::{Bookkeeper, Books, Payer, PaymentState, ReceiptSigner, Sale},
+    books::{Bookkeeper, Books, ReceiptSigner},
     capacity::Capacity,
     engine::Engine,
     error::StartError,
@@ -81,6 +82,7 @@ pub use crate::{
     provider::Provider,
     rate_limit::{Limiter, RateLimit},
     refunds::PendingRefund,
+    sale::{Payer, PaymentState, Sale},
     service::Service,
     settings::Settings,
 };

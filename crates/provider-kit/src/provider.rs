@@ -27,8 +27,8 @@ impl Provider {
         Engine::start(settings).await?.publish_draft(draft).await
     }
 
-    /// The manifest, job endpoints, files and discovery documents, to [`nest`](Router::nest) at the base URL's path or to
-    /// [`merge`](Router::merge) into an app.
+    /// The manifest, job endpoints, files and discovery documents, to [`nest`](Router::nest) at
+    /// the base URL's path or to [`merge`](Router::merge) into an app.
     pub fn router(&self) -> Router {
         http::one_listing(self.engine.clone(), &self.catalog)
     }

@@ -30,6 +30,9 @@ const PAYMENT_RESPONSE: HeaderName = HeaderName::from_static(header::PAYMENT_RES
 const JSON: &str = "application/json";
 /// How long a buyer is asked to wait for a dependency to come back.
 const OUTAGE_WAIT: Duration = Duration::from_secs(2);
+/// A refusal may be in a facilitator's words, and its reason also goes into a header.
+const MAX_REASON_BYTES: usize = 100;
+const MAX_MESSAGE_BYTES: usize = 300;
 
 static EXPOSED: LazyLock<String> = LazyLock::new(|| header::CORS_EXPOSED.join(", "));
 /// Stock x402 clients send `Access-Control-Expose-Headers` with their payment.
@@ -110,9 +113,9 @@ pub(super) fn payment_required(offer: &Offer) -> Response {
     challenge(offer.challenge.clone(), Bytes::from_static(BODY))
 }
 
-/// The reason and message may be a facilitator's words, so they are bounded.
 pub(super) fn payment_refused(offer: &Offer, reason: &str, message: &str) -> Response {
-    let (reason, message) = (shortened(reason, 100), shortened(message, 300));
+    let (reason, message) =
+        (shortened(reason, MAX_REASON_BYTES), shortened(message, MAX_MESSAGE_BYTES));
     let body = to_json(&json!({ "error": reason, "detail": message }));
     let refusal = PaymentRequired { error: Some(reason.into()), ..offer.terms.challenge.clone() };
     challenge(x402_header(&refusal), body)

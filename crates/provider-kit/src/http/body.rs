@@ -111,41 +111,6 @@ pub(super) async fn receive(mut body: Body, max_bytes: usize) -> Result<Received
     Ok(Received { bytes: bytes.into_bytes(), _share: share })
 }
 
-/// Whether every reader finds in this I-JSON what the schema check did, so that a large input
-/// needs no copy. A byte order mark, or an integer spelled `60.0`, `6e1` or `-0`, trips some.
-pub(super) fn needs_no_rewriting(mut json: &[u8]) -> bool {
-    let mut is_in_string = false;
-    loop {
-        json = match (is_in_string, json) {
-            (_, []) => return true,
-            (true, [b'\\', _, rest @ ..]) => rest,
-            (_, [b'"', rest @ ..]) => {
-                is_in_string = !is_in_string;
-                rest
-            }
-            (false, [0xEF, ..] | [b'-', b'0', ..] | [b'0'..=b'9', b'.' | b'e' | b'E', ..]) => {
-                return false;
-            }
-            (_, [_, rest @ ..]) => rest,
-        };
-    }
-}
-
 fn too_large(max_bytes: usize) -> Rejection {
     Rejection::new(ProblemCode::PayloadTooLarge, format!("The limit is {max_bytes} bytes."))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::needs_no_rewriting;
-
-    #[test]
-    fn only_text_that_a_reader_could_take_otherwise_is_rewritten() {
-        for kept in [r#"{ "a": [60, -1, true] }"#, r#"{"v1.0":"6e1 \" -0 1.5"}"#] {
-            assert!(needs_no_rewriting(kept.as_bytes()), "{kept}");
-        }
-        for rewritten in [r#"{"a\\":60.0}"#, "[6e1]", "[6E1]", "[-0]", "\u{feff}{}"] {
-            assert!(!needs_no_rewriting(rewritten.as_bytes()), "{rewritten}");
-        }
-    }
 }

@@ -1,50 +1,37 @@
 //! create-job, in the order of §5.4.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::{
     extract::Request,
     response::{IntoResponse, Response},
 };
-use bytes::Bytes;
 use stellar_agent_protocol::{
-    Charge, Digest, InputError, JobId, JobToken, Problem, ProblemCode, TokenHash, json::Document,
-    manifest,
+    Charge, Digest, JobId, JobToken, Problem, ProblemCode, TokenHash, manifest,
 };
 use tokio::time::Instant;
 
 use super::{
     answer::{self, Rejection},
     body, headers,
+    hold::hold,
+    input::read_input,
     read::{Output, describe},
 };
 use crate::{
-    Service,
     capacity::Full,
     catalog::{Catalog, Offer},
     engine::{Core, OpenRequest, Order, Progress, Refusal},
-    offload::{self, Effort},
-    state::{Holder, Record, Stage},
+    offload,
+    state::{Holder, Record},
     telemetry, time,
 };
-
-/// How often a held request reads its job, in case another process is driving it.
-const HOLD_POLL: Duration = Duration::from_millis(250);
-/// What is left of a hold once shutdown begins: two ledgers, well inside the server's grace.
-const DRAINING_HOLD: Duration = Duration::from_secs(12);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Payment<'a> {
     /// In the `PAYMENT-SIGNATURE` header, if the request has one.
     X402,
     Account(&'a str),
-}
-
-/// A request body that is I-JSON.
-struct Input {
-    verdict: Result<(), Vec<InputError>>,
-    /// The binding hash, and the JSON text for the handler. Only worked out if needed.
-    kept: Option<(Digest, Bytes)>,
 }
 
 pub(crate) async fn create_job(
@@ -118,37 +105,6 @@ async fn try_create(
     let signature = signature.map_or(&[][..], |signature| signature.as_bytes());
     // Boxed so that an unpaid request does not carry this future's size.
     Box::pin(place(core, order, payment, signature, made_token)).await
-}
-
-fn read_input(
-    offer: &Offer,
-    text: &Bytes,
-    keep: bool,
-    effort: Effort,
-) -> Result<Option<Input>, Rejection> {
-    let value = Document::parse_exact(text).map_err(|error| {
-        if error.is_inexact_number() {
-            Problem::new(ProblemCode::InvalidInput).with_errors(vec![error.into()]).into()
-        } else {
-            Rejection::invalid_request(format!("The body is not I-JSON: {error}."))
-        }
-    })?;
-    let Some(verdict) = effort.validate(&offer.input_check, &value) else { return Ok(None) };
-    let verdict =
-        verdict.and_then(|()| offer.handler.check(value.root()).map_err(|error| vec![error]));
-    let kept = keep.then(|| bind(offer, &value, text)).transpose()?;
-    Ok(Some(Input { verdict, kept }))
-}
-
-fn bind(offer: &Offer, input: &Document, sent: &Bytes) -> Result<(Digest, Bytes), Rejection> {
-    let refuse = |error: &dyn std::error::Error| Rejection::invalid_request(error.to_string());
-    let binding = input.binding_hash(&offer.terms.service).map_err(|error| refuse(&error))?;
-    if sent.len() > body::SMALL_BYTES && body::needs_no_rewriting(sent) {
-        return Ok((binding, sent.clone()));
-    }
-    let mut text = Vec::with_capacity(sent.len());
-    serde_json::to_writer(&mut text, &input.root()).map_err(|error| refuse(&error))?;
-    Ok((binding, text.into()))
 }
 
 /// Step 5, from the load as last seen. The claim asks the store (Q3).
@@ -242,50 +198,5 @@ async fn refuse(
         }
         Refusal::Declined(problem) => Err((*problem).into()),
         Refusal::Unavailable(detail) => Err(Rejection::unavailable(detail)),
-    }
-}
-
-/// Waits for the job while that is worthwhile (J9), and gives it as it then stands.
-async fn hold(
-    core: &Core,
-    offer: &Offer,
-    request: &mut OpenRequest,
-    job: Record,
-    arrived: Instant,
-) -> Progress {
-    let mut latest = Progress { job, output: None };
-    let mut last_moment = arrived + Service::MAX_HOLD;
-    loop {
-        if core.is_draining() {
-            last_moment = last_moment.min(Instant::now() + DRAINING_HOLD);
-        }
-        // A job has no view until its `upfront` payment has settled, so that is always waited for.
-        let until = match latest.job.status() {
-            None => last_moment,
-            Some(_) => last_moment.min(arrived + offer.hold),
-        };
-        let now = Instant::now();
-        if now >= until || !may_end_within(offer, &latest.job, until - now) {
-            return latest;
-        }
-        let news = tokio::time::timeout(HOLD_POLL.min(until - now), request.progress.changed());
-        if news.await.is_ok() {
-            latest = request.progress.borrow_and_update().clone().unwrap_or(latest);
-        } else if let Ok(Some(job)) = core.store.find(latest.job.id).await {
-            latest = Progress { job, output: None };
-        }
-    }
-}
-
-fn may_end_within(offer: &Offer, job: &Record, time_left: Duration) -> bool {
-    let work = offer.terms.expected_duration;
-    match job.stage {
-        Stage::Settling => true,
-        Stage::Running => work <= offer.hold,
-        Stage::Queued => {
-            let load = *job.terms.pool.load.lock();
-            load.wait_at(load.queued, offer.capacity.concurrency) + work <= time_left
-        }
-        Stage::Uncertain | Stage::Watched | Stage::Succeeded | Stage::Failed => false,
     }
 }

@@ -6,6 +6,8 @@ mod create;
 mod documents;
 mod files;
 mod headers;
+mod hold;
+mod input;
 mod read;
 
 use std::{
