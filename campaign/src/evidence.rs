@@ -5,12 +5,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 /// One run, taken after its calm ending: every payment has landed or expired, every buyer has
 /// recovered what it could, refunds are sent, and a last sweep has paid every whole cent.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Evidence {
     /// Chose the workload and the faults.
     pub seed: u64,
@@ -45,7 +45,7 @@ pub struct Evidence {
 }
 
 /// A wallet, which several processes use at once. A run lasts less than a day.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Wallet {
     /// Its `G…` address.
     pub address: String,
@@ -60,7 +60,7 @@ pub struct Wallet {
 }
 
 /// One or more processes on one store.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Seller {
     /// Such as `sqlite`, `postgres`, `gateway` or `network`.
     pub name: String,
@@ -71,7 +71,7 @@ pub struct Seller {
 }
 
 /// The provider network's side of the money.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Network {
     /// The `G…` address whose key the sweeps hold. It sends payouts, and nothing else.
     pub treasury: String,
@@ -82,7 +82,7 @@ pub struct Network {
 }
 
 /// A provider on the network. All offer the same tool, so any may take over another's call.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Provider {
     /// Its id there.
     pub id: String,
@@ -95,7 +95,7 @@ pub struct Provider {
 }
 
 /// A credit key. Its packs are the purchases that name it in [`Purchase::credits_for`].
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct CreditAccount {
     /// The key's SHA-256, in hex.
     pub key_hash: String,
@@ -106,7 +106,7 @@ pub struct CreditAccount {
 }
 
 /// Who pays for a purchase.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Buyer {
     /// The wallet with this address, in one run of `stellar-pay pay` or one repeated call to a bridge.
@@ -118,7 +118,7 @@ pub enum Buyer {
 }
 
 /// One wish to buy one job, once.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Purchase {
     /// Text that is in this purchase's input, and in no other's.
     pub marker: String,
@@ -147,7 +147,7 @@ pub struct Purchase {
 }
 
 /// A job view that reached a buyer: from `pay` or `recover`, in a bridge's words, or over HTTP.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Told {
     /// When.
     pub at_ms: u64,
@@ -156,7 +156,7 @@ pub struct Told {
 }
 
 /// A request to create or read a job, as a proxy saw it. One that it repeated is here twice.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Exchange {
     /// When it ended.
     pub at_ms: u64,
@@ -186,7 +186,7 @@ pub struct Exchange {
 }
 
 /// How a request left the proxy.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Sent {
     /// When.
     pub at_ms: u64,
@@ -195,7 +195,7 @@ pub struct Sent {
 }
 
 /// Work that an API did.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Delivery {
     /// When.
     pub at_ms: u64,
@@ -206,7 +206,7 @@ pub struct Delivery {
 }
 
 /// Something that befell a seller.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Mishap {
     /// When it began.
     pub at_ms: u64,
@@ -221,7 +221,7 @@ pub struct Mishap {
 }
 
 /// A kind of [`Mishap`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Harm {
     /// A server was killed.

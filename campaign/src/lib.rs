@@ -3,8 +3,10 @@
 
 pub mod audit;
 mod buyers;
+mod campaign;
 mod ending;
 pub mod evidence;
+mod header;
 mod links;
 mod process;
 mod run;
@@ -14,4 +16,5 @@ mod supervisor;
 mod workload;
 mod world;
 
-pub use run::{Options, Outcome, run};
+pub use campaign::{Outcome, run};
+pub use run::Options;

@@ -1,18 +1,14 @@
-//! One run from start to verdict, and what all of its parts share.
+//! What all the parts of a run share.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use parking_lot::Mutex;
-use serde::Serialize;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::audit::{Report, audit};
 use crate::evidence::{Evidence, Harm, Mishap};
-use crate::{ending, storm, world::World};
 
 /// How to run a campaign.
 #[derive(Debug, Clone)]
@@ -35,56 +31,6 @@ pub struct Options {
     pub postgres: Option<url::Url>,
 }
 
-/// What came of a run.
-#[derive(Debug, Serialize)]
-pub struct Outcome {
-    /// How often each thing happened, such as `kills of servers`.
-    pub tally: BTreeMap<String, u64>,
-    /// What went wrong besides the money: a panic, a job that never ended, a target not reached.
-    pub troubles: Vec<String>,
-    /// The auditor's.
-    pub report: Report,
-}
-
-impl Outcome {
-    /// Whether every promise held, and nothing else went wrong.
-    pub fn is_clean(&self) -> bool {
-        self.report.is_clean() && self.troubles.is_empty()
-    }
-}
-
-/// Runs a campaign, and audits it.
-pub async fn run(options: Options) -> Result<Outcome> {
-    let run = Arc::new(Run::new(options)?);
-    let work = async {
-        let world = World::start(&run).await.context("cannot set the market up")?;
-        let bought = storm::rage(&world).await?;
-        let evidence = ending::wind_up(&world, bought).await?;
-        std::fs::write(run.path("evidence.json"), serde_json::to_vec(&evidence)?)?;
-        run.say("auditing");
-        audit(&evidence).await
-    };
-    let report = tokio::select! {
-        report = work => report,
-        () = interrupted() => Err(anyhow::anyhow!("interrupted")),
-    };
-    run.over.cancel();
-    run.tasks.close();
-    run.tasks.wait().await;
-    let (tally, troubles) = (run.tally.lock().clone(), run.troubles.lock().clone());
-    Ok(Outcome { tally, troubles, report: report? })
-}
-
-async fn interrupted() {
-    use tokio::signal::unix::{SignalKind, signal};
-    match (signal(SignalKind::interrupt()), signal(SignalKind::terminate())) {
-        (Ok(mut interrupt), Ok(mut terminate)) => {
-            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-        }
-        _ => std::future::pending().await,
-    }
-}
-
 fn millis(span: Duration) -> u64 {
     span.as_millis().try_into().unwrap_or(u64::MAX)
 }
@@ -100,15 +46,15 @@ pub(crate) struct Run {
     pub evidence: Mutex<Evidence>,
     /// When the storm began, for as long as it lasts.
     pub storm: Mutex<Option<Instant>>,
+    pub tally: Mutex<BTreeMap<String, u64>>,
+    pub troubles: Mutex<Vec<String>>,
     began: Instant,
-    tally: Mutex<BTreeMap<String, u64>>,
-    troubles: Mutex<Vec<String>>,
     tasks: TaskTracker,
     over: CancellationToken,
 }
 
 impl Run {
-    fn new(options: Options) -> Result<Self> {
+    pub fn new(options: Options) -> Result<Self> {
         std::fs::create_dir_all(options.folder.join("logs"))?;
         let http = reqwest::Client::builder().no_proxy().timeout(HTTP_DEADLINE);
         Ok(Self {
@@ -163,6 +109,13 @@ impl Run {
     /// Runs `task` until the run is over. Dropping it then kills the processes that it holds.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.over.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Stops every task, and waits until they have.
+    pub async fn end(&self) {
+        self.over.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
     }
 
     /// A random secret, which the auditor will look for in the logs.

@@ -1,12 +1,12 @@
 //! A signed payment, as it is in a header and as it is on the ledger.
 
 use anyhow::{Context, Result, bail};
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::Value;
 use stellar_xdr::{
     FeeBumpTransactionInnerTx, Limits, OperationBody, ReadXdr, ScVal, SorobanAuthorizedFunction,
     SorobanCredentials, Transaction, TransactionEnvelope,
 };
+
+use crate::header::envelope_in_header;
 
 /// What a payer signed. Two payments are the same if all of this is, whatever carries them.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,13 +52,6 @@ impl Payment {
             amount: amount.into(),
         })
     }
-}
-
-/// The base64 envelope in a `PAYMENT-SIGNATURE` header.
-pub(super) fn envelope_in_header(header: &str) -> Result<String> {
-    let message: Value = serde_json::from_slice(&BASE64_STANDARD.decode(header)?)?;
-    let envelope = message["payload"]["transaction"].as_str();
-    Ok(envelope.context("it has no payload.transaction")?.to_owned())
 }
 
 pub(super) fn transaction_in(envelope: &TransactionEnvelope) -> Result<&Transaction> {

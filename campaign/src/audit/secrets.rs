@@ -4,8 +4,9 @@ use std::{collections::HashMap, fs};
 
 use anyhow::{Context, Result};
 
-use super::{Report, Verdict, payment::envelope_in_header};
+use super::{Report, Verdict};
 use crate::evidence::Evidence;
+use crate::header::envelope_in_header;
 
 pub(super) fn check(evidence: &Evidence, report: &mut Report) -> Result<()> {
     let per_job = job_secrets(evidence)?;

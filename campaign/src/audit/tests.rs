@@ -1,6 +1,5 @@
 //! An honest run is clean, and each way of spoiling it gets its verdict and no other.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use stellar_xdr::{self as xdr, Limits, ScAddress, ScVal, WriteXdr};
 
@@ -9,10 +8,11 @@ use super::{
     jobs::refund_memo,
     judge,
     ledger::{Ledger, Transfer},
-    payment::{Payment, envelope_in_header},
+    payment::Payment,
     secrets,
 };
 use crate::evidence::*;
+use crate::header::{encode, envelope_in_header};
 
 const PRICE: i128 = 1_000_000;
 const WALLET: u8 = 1;
@@ -57,7 +57,7 @@ fn header(nonce: i64) -> String {
     let envelope =
         xdr::TransactionEnvelope::Tx(xdr::TransactionV1Envelope { tx, ..Default::default() });
     let transaction = envelope.to_xdr_base64(Limits::none()).unwrap();
-    BASE64_STANDARD.encode(json!({ "payload": { "transaction": transaction } }).to_string())
+    encode(&json!({ "payload": { "transaction": transaction } }))
 }
 
 fn transfer(name: &str, from: u8, to: u8, amount: i128) -> Transfer {

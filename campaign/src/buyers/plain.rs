@@ -4,12 +4,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use base64::{Engine, engine::general_purpose::STANDARD};
 use reqwest::{RequestBuilder, Response};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::{Bought, PATIENCE, RETRY_PAUSE, is_settled, signing};
+use crate::header;
 use crate::run::Run;
 use crate::schedule::Blow;
 use crate::workload::Order;
@@ -103,8 +103,8 @@ async fn insist(request: &RequestBuilder) -> Result<Response> {
 
 /// The `PAYMENT-SIGNATURE` that answers a challenge.
 async fn pay(chain: &Chain, account: &Account, challenge: &Response) -> Result<String> {
-    let header = challenge.headers().get("payment-required").context("no challenge")?;
-    let challenge: Value = serde_json::from_slice(&STANDARD.decode(header)?)?;
+    let challenge = challenge.headers().get("payment-required").context("no challenge")?;
+    let challenge = header::decode(challenge)?;
     let terms = &challenge["accepts"][0];
     let life = Duration::from_secs(terms["maxTimeoutSeconds"].as_u64().context("no timeout")?);
     let expiry = chain.ledger_after(life.mul_f64(LIFE_SHARE)).await?;
@@ -114,5 +114,5 @@ async fn pay(chain: &Chain, account: &Account, challenge: &Response) -> Result<S
         "accepted": terms,
         "payload": { "transaction": signing::payment(account, terms, expiry)? },
     });
-    Ok(STANDARD.encode(payment.to_string()))
+    Ok(header::encode(&payment))
 }

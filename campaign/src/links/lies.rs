@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use base64::{Engine, engine::general_purpose::STANDARD};
 use fastrand::Rng;
 use hyper::{Method, StatusCode};
 use parking_lot::Mutex;
@@ -12,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::message::{Answer, Request};
 use super::{Behind, Link, witness};
+use crate::header::{decode, envelope_in_header};
 use crate::schedule::LONGEST_DELAY;
 
 const NETWORK: &str = "stellar:testnet";
@@ -49,7 +49,7 @@ pub fn overhear<'a>(
     request: &Request,
 ) -> Option<Overheard<'a>> {
     let Behind::Facilitator(memory) = &facilitator.behind else { return None };
-    let envelope = decode(header).ok()?["payload"]["transaction"].as_str()?.to_owned();
+    let envelope = envelope_in_header(header).ok()?;
     let order = Order { front: front.clone(), seller, request: request.clone() };
     memory.overheard.lock().insert(envelope.clone(), order);
     Some(Overheard(memory, envelope))
@@ -59,10 +59,6 @@ pub fn overhear<'a>(
 pub fn envelope_in(request: &Request) -> Option<String> {
     let body: Value = serde_json::from_slice(&request.body).ok()?;
     Some(body["paymentPayload"]["payload"]["transaction"].as_str()?.to_owned())
-}
-
-fn decode(header: &str) -> Result<Value> {
-    Ok(serde_json::from_slice(&STANDARD.decode(header)?)?)
 }
 
 pub async fn answer(

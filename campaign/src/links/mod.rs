@@ -106,7 +106,9 @@ impl Link {
         match fault {
             None => deliver(dice).await,
             Some(Fault::DropRequest) => {
-                self.witness(&request, None);
+                if let Behind::Seller(seller, _) = self.behind {
+                    witness::note(&self.run, seller, &request, None, false, None);
+                }
                 bail!("dropped")
             }
             Some(Fault::DropAnswer) => deliver(dice).await.and_then(|_| bail!("dropped")),
@@ -153,12 +155,6 @@ impl Link {
                 witness::answer(&self, seller, facilitator, &request, deceives, &mut dice).await
             }
             Behind::Api => self.forward(&request, &mut dice).await,
-        }
-    }
-
-    fn witness(&self, request: &Request, answer: Option<&Answer>) {
-        if let Behind::Seller(seller, _) = self.behind {
-            witness::note(&self.run, seller, request, answer, false, None);
         }
     }
 

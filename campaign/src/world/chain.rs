@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use ed25519_dalek::SigningKey;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -105,7 +105,9 @@ impl Chain {
     async fn ask(&self, method: &str, params: Value) -> Result<Value> {
         let request = self.run.http.post(format!("{}/rpc", self.devnet.url().await?));
         let call = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
-        Ok(request.json(&call).send().await?.json::<Value>().await?["result"].take())
+        let mut reply: Value = request.json(&call).send().await?.json().await?;
+        ensure!(reply["error"].is_null(), "{method} answered {}", reply["error"]);
+        Ok(reply["result"].take())
     }
 
     /// An RPC URL with weather of its own.

@@ -1,7 +1,8 @@
-//! The market: every server, with a proxy on each link between them.
+//! Every server, with a proxy on each link between them.
 
 mod api;
 mod chain;
+mod market;
 mod network;
 mod sellers;
 
@@ -17,7 +18,7 @@ use crate::process::Program;
 use crate::run::Run;
 use crate::supervisor::Server;
 use crate::workload::{WALLETS, Ware};
-use sellers::Market;
+use market::Market;
 
 pub struct World {
     pub run: Arc<Run>,

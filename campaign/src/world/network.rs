@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::sellers::Market;
+use super::market::Market;
 use crate::evidence::Provider;
 use crate::process::Program;
 use crate::run::Run;
