@@ -29,6 +29,7 @@ mod init;
 pub mod launch;
 mod openapi;
 mod project;
+mod state_folder;
 mod status;
 
 pub use stellar_agent_payment_client::terminal as output;

@@ -1,19 +1,19 @@
 //! How `try` and `status` find the `dev` that is running in a project's folder.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use stellar_agent_protocol::{Address, Digest};
-use tempfile::NamedTempFile;
 use tokio::time::{Instant, sleep};
 
 use super::network::Endpoints;
 use super::sandbox::{POLL, START_PATIENCE};
 use super::upstreams::Upstreams;
+use crate::state_folder::StateFolder;
 
 /// Whoever only looks at the lock holds it for a moment.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
@@ -39,7 +39,7 @@ pub enum Presence {
 /// The place of one config's `dev`. The system frees the lock however the process ends, so a
 /// record that a killed one left is never believed.
 pub struct Slot {
-    folder: PathBuf,
+    folder: StateFolder,
     lock: PathBuf,
     record: PathBuf,
 }
@@ -52,20 +52,16 @@ pub struct Claim {
 
 impl Slot {
     pub fn of(config: &Path) -> Self {
-        let folder = config.with_file_name(".provider-kit");
+        let folder = StateFolder::beside(Some(config));
         let name = Digest::of(config.file_name().unwrap_or_default().as_encoded_bytes());
-        let path = folder.join(format!("dev-{}", &name.to_string()[..8]));
+        let path = folder.path().join(format!("dev-{}", &name.to_string()[..8]));
         Self { lock: path.with_extension("lock"), record: path.with_extension("json"), folder }
     }
 
     pub async fn claim(self) -> Result<Claim> {
-        let open = || {
-            fs::create_dir_all(&self.folder)?;
-            fs::write(self.folder.join(".gitignore"), "*\n")?;
-            File::create(&self.lock)
-        };
-        let unusable = || format!("cannot write in {}", self.folder.display());
-        let (lock, deadline) = (open().with_context(unusable)?, Instant::now() + LOCK_PATIENCE);
+        let unusable = || format!("cannot write in {}", self.folder.path().display());
+        let lock = self.folder.create_lock(&self.lock).with_context(unusable)?;
+        let deadline = Instant::now() + LOCK_PATIENCE;
         loop {
             match lock.try_lock() {
                 Ok(()) => break,
@@ -113,12 +109,8 @@ impl Slot {
 impl Claim {
     /// Only the owner can read the record, since an RPC URL may hold an API key.
     pub fn announce(&self, session: &Session) -> Result<()> {
-        let write = || {
-            let mut file = NamedTempFile::new_in(&self.slot.folder)?;
-            file.write_all(&serde_json::to_vec(session)?)?;
-            anyhow::Ok(file.persist(&self.slot.record)?)
-        };
-        write().map(drop).with_context(|| format!("cannot write {}", self.slot.record.display()))
+        let Slot { folder, record, .. } = &self.slot;
+        folder.write(record, session).with_context(|| format!("cannot write {}", record.display()))
     }
 }
 

@@ -1,17 +1,15 @@
 //! The transaction that may be on its way, kept on disk until its effect is known and saved.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use stellar_agent_protocol::{Digest, Network};
-use tempfile::NamedTempFile;
 
 use super::plan::Action;
-
-const FOLDER: &str = ".provider-kit";
+use crate::state_folder::StateFolder;
 
 /// A signed transaction, stored before it is first sent.
 #[derive(Debug, Serialize, Deserialize)]
@@ -27,21 +25,20 @@ pub(super) struct Entry {
 
 /// One provider's journal. Only one process has it open at a time.
 pub(super) struct Journal {
-    folder: PathBuf,
+    folder: StateFolder,
     path: PathBuf,
     _lock: File,
 }
 
 impl Journal {
-    /// Opens the journal in `directory` of the provider at `manifest_url`.
-    pub fn open(directory: &Path, network: Network, manifest_url: &str) -> Result<Self> {
-        let folder = directory.join(FOLDER);
+    /// Opens the journal of the provider at `manifest_url`.
+    pub fn open(config: Option<&Path>, network: Network, manifest_url: &str) -> Result<Self> {
+        let folder = StateFolder::beside(config);
         let key = Digest::of(format!("{network} {manifest_url}")).to_string();
-        let path = folder.join(format!("launch-{}.json", &key[..16]));
-        let lock = fs::create_dir_all(&folder)
-            .and_then(|()| fs::write(folder.join(".gitignore"), "*\n"))
-            .and_then(|()| File::create(path.with_extension("lock")))
-            .with_context(|| format!("cannot write to {}; make it writable", folder.display()))?;
+        let path = folder.path().join(format!("launch-{}.json", &key[..16]));
+        let lock = folder.create_lock(&path.with_extension("lock")).with_context(|| {
+            format!("cannot write to {}; make it writable", folder.path().display())
+        })?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { folder, path, _lock: lock }),
             Err(TryLockError::WouldBlock) => {
@@ -65,16 +62,9 @@ impl Journal {
     }
 
     pub fn write(&self, entry: &Entry) -> Result<()> {
-        let write = || -> io::Result<()> {
-            let mut file = NamedTempFile::new_in(&self.folder)?;
-            file.write_all(&serde_json::to_vec(entry)?)?;
-            file.as_file().sync_all()?;
-            file.persist(&self.path)?;
-            #[cfg(unix)]
-            File::open(&self.folder)?.sync_all()?;
-            Ok(())
-        };
-        write().with_context(|| format!("cannot write {}; nothing was sent", self.path.display()))
+        self.folder
+            .write(&self.path, entry)
+            .with_context(|| format!("cannot write {}; nothing was sent", self.path.display()))
     }
 
     pub fn clear(&self) -> Result<()> {

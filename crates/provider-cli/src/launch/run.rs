@@ -1,7 +1,5 @@
 //! One run of any of the four commands.
 
-use std::path::Path;
-
 use anyhow::{Context, Result};
 use stellar_agent_chain::registry::Registries;
 use stellar_agent_protocol::{AccountId, Digest, Hashed, Timestamp, ValidationRequest};
@@ -68,8 +66,11 @@ impl Launch {
             self.steps = self.price(&actions, signers).await?;
             return self.write_request().await;
         }
-        let directory = self.project.config_path().and_then(Path::parent).unwrap_or(Path::new("."));
-        let journal = Journal::open(directory, self.project.network, &self.subject.manifest_url)?;
+        let journal = Journal::open(
+            self.project.config_path(),
+            self.project.network,
+            &self.subject.manifest_url,
+        )?;
         self.resume(&journal).await?;
         let actions = self.plan(signers).await?;
         self.price(&actions, signers).await?;
