@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use stellar_agent_protocol::x402::{self, PaymentRequired, SettleResponse};
+use stellar_agent_protocol::x402::{self, HeaderError, PaymentRequired, SettleResponse};
 use stellar_agent_protocol::{JobId, JobStatus, JobView, Problem, ProblemCode, header};
 use stellar_agent_transport::http::header::RETRY_AFTER;
 use stellar_agent_transport::http::{Response, StatusCode};
@@ -37,6 +37,9 @@ pub enum Trouble {
     /// Its answer is not one that the standard allows here.
     #[error("the provider's answer (status {0}) does not follow the standard")]
     Unexpected(u16),
+    /// It asks for payment, in a header that is no challenge.
+    #[error("the provider's PAYMENT-REQUIRED header cannot be read")]
+    InvalidChallenge(#[source] HeaderError),
 }
 
 impl Trouble {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 use stellar_agent_protocol::manifest::Service;
 use stellar_agent_protocol::schema::Schema;
-use stellar_agent_protocol::x402::{self, PaymentRequired};
+use stellar_agent_protocol::x402::{self, HeaderError, PaymentRequired};
 use stellar_agent_protocol::{Digest, InputError, JobId, binding_hash, challenge, header};
 use stellar_agent_transport::http::header::CONTENT_TYPE;
 use stellar_agent_transport::http::{Request, Response, StatusCode};
@@ -137,13 +137,14 @@ impl PaymentClient {
 
         let create_url = manifest.create_job_url(&service.name);
         let response = self.ask_unpaid(&create_url, &input).await?;
-        let unreadable = || QuoteError::NoChallenge(Trouble::Unexpected(402));
-        let challenge = response.headers().get(header::PAYMENT_REQUIRED).ok_or_else(unreadable)?;
-        let challenge: Value = x402::decode_header(challenge).map_err(|_| unreadable())?;
+        let missing = || QuoteError::NoChallenge(Trouble::Unexpected(402));
+        let unreadable = |cause| QuoteError::NoChallenge(Trouble::InvalidChallenge(cause));
+        let challenge = response.headers().get(header::PAYMENT_REQUIRED).ok_or_else(missing)?;
+        let challenge: Value = x402::decode_header(challenge).map_err(unreadable)?;
         let findings = challenge::check(&challenge, manifest, service);
         findings.into_result().map_err(QuoteError::TermsDiffer)?;
         let challenge: PaymentRequired =
-            serde_json::from_value(challenge).map_err(|_| unreadable())?;
+            serde_json::from_value(challenge).map_err(|_| unreadable(HeaderError::WrongShape))?;
 
         // The terms that get signed come from the manifest alone.
         let terms = Terms {
@@ -158,7 +159,7 @@ impl PaymentClient {
         };
         let job_id = JobId::random();
         let result_url = manifest.result_url(job_id);
-        let requirements = challenge.accepts.first().ok_or_else(unreadable)?.clone();
+        let requirements = challenge.accepts.first().ok_or_else(missing)?.clone();
         Ok(Quote {
             job_id,
             terms,

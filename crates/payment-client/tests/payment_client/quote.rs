@@ -3,7 +3,9 @@ use std::sync::Arc;
 use serde_json::json;
 use stellar_agent_chain::Rpc;
 use stellar_agent_payment_client::{PaymentClient, QuoteError};
+use stellar_agent_protocol::x402::MAX_HEADER_BYTES;
 use stellar_agent_protocol::{Charge, Network};
+use stellar_agent_transport::Causes;
 
 use crate::proxy::Fault;
 use crate::world::{NETWORK, PRICE, World};
@@ -61,6 +63,16 @@ async fn a_challenge_that_differs_from_the_manifest_gives_no_quote() {
         let QuoteError::TermsDiffer(findings) = &error else { panic!("{error}") };
         assert_eq!(findings.failures().next().unwrap().pointer, format!("/accepts/0/{field}"));
     }
+}
+
+#[tokio::test]
+async fn an_unreadable_challenge_says_what_is_wrong_with_it() {
+    let world = World::start().await;
+    let edit = Fault::EditChallenge(Arc::new(|c| c["error"] = "x".repeat(MAX_HEADER_BYTES).into()));
+    world.proxy.on_quote.lock().push_back(edit);
+    let quote = world.client().await.quote(&world.url, "upfront", json!({"text": ""})).await;
+    let said = Causes(&quote.unwrap_err()).to_string();
+    assert!(said.contains("cannot be read: the header is longer than"), "{said}");
 }
 
 #[tokio::test]
