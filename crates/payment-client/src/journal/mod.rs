@@ -107,6 +107,7 @@ impl Journal {
         limit: usize,
         now: Timestamp,
     ) -> Result<Vec<Job>, DatabaseError> {
+        // `awaits_refund` decides. The test for 'failed' only spares loading the others' outputs.
         let sql = format!(
             "SELECT {JOB_COLUMNS} FROM purchases \
              WHERE number > coalesce( \

@@ -116,3 +116,30 @@ mod secret_text {
         String::deserialize(from).map(Zeroizing::new)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use stellar_agent_chain::Keypair;
+
+    use super::Record;
+
+    #[test]
+    fn the_stored_format_is_read_and_written_as_it_stands() {
+        let key = Keypair::random();
+        let in_the_clear =
+            json!({ "address": key.account(), "store": "file", "secret": *key.expose_secret() });
+        let encrypted = json!({
+            "address": key.account(),
+            "store": "encrypted",
+            "argon2id": { "memoryKib": 65536, "passes": 3, "lanes": 4 },
+            "salt": "0a".repeat(16),
+            "nonce": "1b".repeat(24),
+            "ciphertext": "2c".repeat(48),
+        });
+        for stored in [in_the_clear, encrypted] {
+            let record: Record = serde_json::from_str(&stored.to_string()).unwrap();
+            assert_eq!(json!(record), stored);
+        }
+    }
+}
