@@ -8,8 +8,8 @@ use serde_json::json;
 use stellar_agent_chain::registry::{AuditError, anchors};
 use stellar_agent_protocol::flags::trimmed;
 use stellar_agent_protocol::{Digest, Hashed, VerificationReceipt};
+use stellar_agent_verifier::watch::PublicUrl;
 use stellar_agent_verifier::{Badge, page, words};
-use url::Url;
 
 use super::files;
 use super::flags::ChainArgs;
@@ -30,8 +30,8 @@ pub struct Badges {
     #[arg(long, value_name = "HEX", value_parser = trimmed::<Digest>)]
     request_hash: Option<Digest>,
     /// Also write the receipt's page, for a site that serves these files at URL/receipts/
-    #[arg(long, value_name = "URL", value_parser = public_url)]
-    public_url: Option<Url>,
+    #[arg(long, value_name = "URL")]
+    public_url: Option<PublicUrl>,
     /// Use a local devnet if no RPC is given
     #[arg(long)]
     dev: bool,
@@ -56,7 +56,7 @@ impl Badges {
         let mut page = None;
         if let Some(url) = &self.public_url {
             let path = self.receipt.with_file_name(format!("{hash}.html"));
-            files::write(&path, page::receipt(&receipt, is_anchored, url.as_str()))?;
+            files::write(&path, page::receipt(&receipt, is_anchored, &url.to_string()))?;
             page = Some(path);
         }
 
@@ -97,13 +97,4 @@ impl Badges {
             "the chain does not anchor this receipt; publish it first, or leave out --request-hash",
         )
     }
-}
-
-fn public_url(text: &str) -> Result<Url, &'static str> {
-    let is_plain = |url: &Url| {
-        let has_user = !url.username().is_empty() || url.password().is_some();
-        url.scheme() == "https" && !has_user && url.query().or(url.fragment()).is_none()
-    };
-    let url = Url::parse(text).ok().filter(is_plain);
-    url.ok_or("expected an https:// URL with no user, query or fragment")
 }

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use stellar_agent_chain::registry::RegistryError;
+use stellar_agent_chain::registry::{MAX_REQUESTS_PER_PAGE, RegistryError};
 use stellar_agent_protocol::{Digest, Timestamp};
 use tokio::sync::Notify;
 use tokio::task::{Id, JoinSet};
@@ -16,8 +16,6 @@ use super::request::{Request, Stage};
 use super::retry::Setback;
 use super::{Shared, answer, examine};
 
-/// Requests in one read of the registry's list: what fits a simulation's footprint.
-const PAGE: u32 = 100;
 const PAGES_PER_ROUND: u32 = 10;
 /// Requests whose owners are looked up at once.
 const LOOKUPS: usize = 4;
@@ -47,9 +45,10 @@ async fn read_new_requests(shared: &Shared) -> Result<(), Problem> {
     let (validation, validator) = (shared.registries().validation(), shared.publisher.validator());
     let mut position = shared.stored(shared.store.next_position().await)?;
     for _ in 0..PAGES_PER_ROUND {
-        let page = validation.requests_of_validator(validator, position, PAGE).await;
+        let page =
+            validation.requests_of_validator(validator, position, MAX_REQUESTS_PER_PAGE).await;
         let hashes = shared.read(page)?;
-        let is_last_page = hashes.len() < PAGE as usize;
+        let is_last_page = hashes.len() < MAX_REQUESTS_PER_PAGE as usize;
         let mut found = stream::iter(hashes).map(|hash| describe(shared, hash)).buffered(LOOKUPS);
         while let Some(request) = found.next().await {
             let request = request?;
