@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use serde_json::{Value, json};
+use stellar_agent_protocol::json::pointer_to;
 
 /// Values at and past the edges of what the readers take, and keywords of the formats they read.
 const VALUES: &str = r##"[
@@ -76,8 +77,7 @@ fn list_pointers(value: &Value, pointer: String, found: &mut Vec<String>) {
         list_pointers(item, format!("{pointer}/{index}"), found);
     }
     for (key, member) in value.as_object().into_iter().flatten() {
-        let key = key.replace('~', "~0").replace('/', "~1");
-        list_pointers(member, format!("{pointer}/{key}"), found);
+        list_pointers(member, format!("{pointer}{}", pointer_to(key)), found);
     }
     found.push(pointer);
 }
