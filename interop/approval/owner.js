@@ -23,6 +23,22 @@ async function open(context) {
   return page;
 }
 
+async function openWithFreighter() {
+  const context = await profile(browser, LIBRARY);
+  await installExtension(context, { key: owner, passphrase: Networks.TESTNET, declines: false });
+  const page = await open(context);
+  await press(page, "Connect Freighter");
+  return page;
+}
+
+/** @type {(page: Page, cardText: string, picture: string) => Promise<void>} */
+async function approve(page, cardText, picture) {
+  const button = page.locator("section", { hasText: cardText }).locator(".primary");
+  await button.waitFor();
+  await screenshot(page, picture);
+  await button.click();
+}
+
 /** Makes each mistake that Freighter allows, then approves both steps. */
 async function freighter() {
   const context = await profile(browser, LIBRARY);
@@ -102,15 +118,9 @@ async function otherWallet() {
 
 /** Approves the three steps of `provider-kit launch`. */
 async function wholeLaunch() {
-  const context = await profile(browser, LIBRARY);
-  await installExtension(context, { key: owner, passphrase: Networks.TESTNET, declines: false });
-  const page = await open(context);
-  await press(page, "Connect Freighter");
+  const page = await openWithFreighter();
   for (const effect of ["hold USDC.", "Registers a new agent", "to check agent 0."]) {
-    const button = page.locator("section", { hasText: effect }).locator(".primary");
-    await button.waitFor();
-    await screenshot(page, "launch");
-    await button.click();
+    await approve(page, effect, "launch");
   }
   await page.locator("#notice.good").waitFor();
   assert.deepEqual(await page.locator(".status").allTextContents(), ["Done", "Done", "Done"]);
@@ -119,14 +129,8 @@ async function wholeLaunch() {
 
 /** Approves the one refund that is owed. */
 async function refund() {
-  const context = await profile(browser, LIBRARY);
-  await installExtension(context, { key: owner, passphrase: Networks.TESTNET, declines: false });
-  const page = await open(context);
-  await press(page, "Connect Freighter");
-  const button = page.locator("section", { hasText: "Refund job" }).locator(".primary");
-  await button.waitFor();
-  await screenshot(page, "refund");
-  await button.click();
+  const page = await openWithFreighter();
+  await approve(page, "Refund job", "refund");
   await sees(page, "The refunds are sent.");
 }
 
