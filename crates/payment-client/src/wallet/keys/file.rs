@@ -28,10 +28,7 @@ pub(super) struct Record {
 pub(super) enum Kept {
     Keychain,
     Encrypted(Sealed),
-    File {
-        #[serde(with = "secret_text")]
-        secret: Zeroizing<String>,
-    },
+    File { secret: Zeroizing<String> },
 }
 
 impl Record {
@@ -102,19 +99,6 @@ pub(super) fn read_private(path: &Path) -> Result<Zeroizing<String>, KeyError> {
         return Err(KeyError::file(path)(ErrorKind::FileTooLarge.into()));
     }
     Ok(text)
-}
-
-mod secret_text {
-    use serde::{Deserialize, Deserializer, Serializer};
-    use zeroize::Zeroizing;
-
-    pub fn serialize<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(text)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Zeroizing<String>, D::Error> {
-        String::deserialize(from).map(Zeroizing::new)
-    }
 }
 
 #[cfg(test)]

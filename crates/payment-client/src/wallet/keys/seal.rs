@@ -23,12 +23,12 @@ struct Cost {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Sealed {
     argon2id: Cost,
-    #[serde(with = "hex_text")]
+    #[serde(with = "hex")]
     salt: [u8; 16],
-    #[serde(with = "hex_text")]
+    #[serde(with = "hex")]
     nonce: [u8; 24],
     /// The seed and its 16-byte tag.
-    #[serde(with = "hex_text")]
+    #[serde(with = "hex")]
     ciphertext: [u8; 48],
 }
 
@@ -66,20 +66,4 @@ fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the operating system provides randomness");
     bytes
-}
-
-mod hex_text {
-    use serde::{Deserialize, Deserializer, Serializer, de};
-
-    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&hex::encode(bytes))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>, const N: usize>(
-        from: D,
-    ) -> Result<[u8; N], D::Error> {
-        let mut bytes = [0; N];
-        hex::decode_to_slice(String::deserialize(from)?, &mut bytes).map_err(de::Error::custom)?;
-        Ok(bytes)
-    }
 }
