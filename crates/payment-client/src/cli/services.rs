@@ -46,6 +46,9 @@ pub fn provider_url(text: &str) -> Result<String, std::convert::Infallible> {
 pub fn explain(error: QuoteError) -> anyhow::Error {
     let next = match &error {
         QuoteError::InvalidUrl => "cannot use this URL; for a provider on this machine, add --dev",
+        QuoteError::ManifestUnreachable(why) if why.is_blocked() => {
+            "cannot use this address; for a provider on this machine, add --dev"
+        }
         QuoteError::InvalidInput(_) => {
             "nothing was paid; `stellar-pay services <url> <service>` shows what the service takes"
         }

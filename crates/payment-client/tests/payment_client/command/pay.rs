@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::shop::{HELLO, Shop};
-use crate::binary::{ended, read_until};
+use crate::binary::{ended, read_until, stellar_pay};
 use crate::proxy::Fault;
 
 #[tokio::test]
@@ -21,6 +21,16 @@ async fn services_and_quotes_are_free_and_need_no_key() {
     assert_eq!((&quote["price"], &quote["decision"]), (&json!("100000"), &json!("ask")));
     assert!(shop.jobs().await.is_empty());
     shop.assert_transfers(0);
+}
+
+#[tokio::test]
+async fn a_provider_on_this_machine_is_refused_with_the_flag_that_reaches_it() {
+    let shop = Shop::open().await;
+    let rpc_url = format!("{}/rpc", shop.url);
+    for url in [shop.url.clone(), shop.url.replace("http://", "https://")] {
+        let services = stellar_pay(&shop.path("home"), &rpc_url, &["services", &url]);
+        services.exits(1).await.complains("add --dev");
+    }
 }
 
 #[tokio::test]
