@@ -70,8 +70,8 @@ pub use account::{Account, Trustline};
 pub use bounds::{bid, time_bound, valid_until};
 pub use clock::{LedgerClock, LedgerTime};
 pub use fate::{
-    PaymentFate, PaymentQuery, Settlement, Uncertainty, find_new_payments, find_payment,
-    find_payments,
+    PAYMENTS_PER_REQUEST, PaymentFate, PaymentQuery, Settlement, Uncertainty, find_new_payments,
+    find_payment, find_payments,
 };
 pub use holdings::{BASE_RESERVE, Holdings, stroops};
 pub use local::local_devnet;

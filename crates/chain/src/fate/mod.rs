@@ -9,7 +9,7 @@ mod spend;
 use serde::{Deserialize, Serialize};
 use stellar_agent_protocol::{Digest, Network, Timestamp};
 
-pub use self::search::{find_new_payments, find_payment, find_payments};
+pub use self::search::{PAYMENTS_PER_REQUEST, find_new_payments, find_payment, find_payments};
 use crate::rpc::TransactionRecord;
 use crate::{Authorization, xdr};
 

@@ -28,6 +28,9 @@ const MAX_EVENT_PAGES: usize = 20;
 /// Transfers equal to the payment whose transactions are looked up for it.
 const MAX_CANDIDATES: usize = 5000;
 
+/// The payments whose nonces one request reads. It also reads a network setting.
+pub const PAYMENTS_PER_REQUEST: usize = MAX_KEYS_PER_REQUEST - 1;
+
 /// What the chain says of one payment. See [`PaymentQuery`] for the arguments.
 pub async fn find_payment(
     rpc: &Rpc,
@@ -41,9 +44,9 @@ pub async fn find_payment(
 
 /// What the chain says of each payment, in order.
 ///
-/// It takes one request for every 199 payments, and about one more for every 200 transactions in
-/// the ledgers where they landed. It fails only if the nonces cannot be read; trouble with one
-/// payment's ledger leaves that payment [`Unknown`](PaymentFate::Unknown).
+/// It takes one request for every [`PAYMENTS_PER_REQUEST`], and about one more for every 200
+/// transactions in the ledgers where they landed. It fails only if the nonces cannot be read; trouble
+/// with one payment's ledger leaves that payment [`Unknown`](PaymentFate::Unknown).
 pub async fn find_payments(
     rpc: &Rpc,
     queries: &[PaymentQuery],
@@ -106,7 +109,7 @@ async fn read_nonces(rpc: &Rpc, queries: &[&PaymentQuery]) -> Result<Vec<NonceRe
         config_setting_id: xdr::ConfigSettingId::StateArchival,
     });
     let mut readings = Vec::with_capacity(queries.len());
-    for batch in queries.chunks(MAX_KEYS_PER_REQUEST - 1) {
+    for batch in queries.chunks(PAYMENTS_PER_REQUEST) {
         let nonces: Vec<_> = batch.iter().map(|query| query.authorization.nonce_key()).collect();
         let keys: Vec<_> = nonces.iter().chain([&settings]).cloned().collect();
         let entries = rpc.get_ledger_entries(&keys).await?;

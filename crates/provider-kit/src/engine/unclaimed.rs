@@ -4,7 +4,7 @@
 
 use std::{error::Error, sync::Arc};
 
-use stellar_agent_chain::{PaymentFate, Uncertainty, find_new_payments};
+use stellar_agent_chain::{PAYMENTS_PER_REQUEST, PaymentFate, Uncertainty, find_new_payments};
 use stellar_agent_database::DatabaseError;
 use stellar_agent_transport::Causes;
 
@@ -12,7 +12,7 @@ use super::{Core, watch::SHORTEST_ROUND};
 use crate::{presentation::Presentation, telemetry};
 
 /// One request to the RPC, and a write that live ones hardly wait behind.
-const BATCH: u32 = 199;
+const BATCH: u32 = PAYMENTS_PER_REQUEST as u32;
 
 impl Core {
     pub(super) async fn decide_unclaimed_forever(self: Arc<Self>) {

@@ -44,6 +44,7 @@ impl Store {
             };
             // A payer can sign one nonce twice, and either signature may be the one that lands.
             if expiration_ledger > first.authorization.expiration_ledger {
+                // Another replica may have raised it further since the read.
                 let sql = "UPDATE job_presented SET expiration_ledger = CASE \
                            WHEN expiration_ledger > ?3 THEN expiration_ledger ELSE ?3 END \
                            WHERE nonce = ?1 AND payer = ?2";
