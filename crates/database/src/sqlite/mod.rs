@@ -27,15 +27,16 @@ const SCRUB_TIMEOUT: Duration = Duration::from_millis(50);
 /// More than any of our programs has statements.
 const STATEMENT_CACHE: usize = 128;
 
-/// `FULL` syncs every commit, and `fullfsync` makes that true on macOS. A checkpoint every 20,000
-/// pages, not 1,000, copies hot pages far less often. `secure_delete` zeroes what is deleted.
-/// A random key dirties a page of its own, so small pages mean less to write and sync.
+/// `FULL` syncs every commit, and `fullfsync` makes that true on macOS. `secure_delete` zeroes what
+/// is deleted. A random key dirties a page of its own, so small pages mean less to write and sync.
+/// A checkpoint of a large index is scattered writes, and every writer waits for it. With a log of
+/// 160 MB, many keys share each of those writes.
 const WRITER_SETTINGS: &str = "
     PRAGMA page_size = 2048;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
-    PRAGMA wal_autocheckpoint = 20000;
+    PRAGMA wal_autocheckpoint = 80000;
     PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;
     PRAGMA foreign_keys = ON;";

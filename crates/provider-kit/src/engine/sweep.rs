@@ -13,7 +13,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(15);
 const ERASE_BATCH: u32 = 200;
 /// With this many writes between sweeps, SQLite soon overwrites its log anyway, and emptying it
 /// would only slow the writes down.
-const BUSY_WRITES: u32 = 5000;
+const BUSY_WRITES: u32 = 20_000;
 
 impl Core {
     pub(super) async fn sweep_forever(self: Arc<Self>) {
