@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use stellar_agent_protocol::x402::{self, HeaderError, PaymentRequired, SettleResponse};
 use stellar_agent_protocol::{JobId, JobStatus, JobView, Problem, ProblemCode, header};
-use stellar_agent_transport::http::header::RETRY_AFTER;
 use stellar_agent_transport::http::{Response, StatusCode};
 use stellar_agent_transport::{Bytes, HttpError};
 
@@ -143,9 +142,7 @@ pub(crate) fn refusal_reason(response: &Response<Bytes>) -> String {
 }
 
 fn retry_after(response: &Response<Bytes>) -> Duration {
-    let text = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
-    let seconds = text.and_then(|text| text.trim().parse::<u32>().ok()).unwrap_or_default();
-    Duration::from_secs(seconds.into()).max(SHORTEST_WAIT)
+    stellar_agent_transport::retry_after(response.headers()).unwrap_or_default().max(SHORTEST_WAIT)
 }
 
 fn describe(problem: &Problem) -> String {
@@ -166,6 +163,8 @@ pub(crate) fn jitter() -> u8 {
 
 #[cfg(test)]
 mod tests {
+    use stellar_agent_transport::http::header::RETRY_AFTER;
+
     use super::*;
 
     fn answer(ask: Ask, status: u16, retry_after: &str, body: &'static str) -> Answer {

@@ -33,6 +33,7 @@ pub mod cli;
 mod client;
 mod health;
 mod metrics;
+mod retry_after;
 mod server;
 mod signal;
 #[cfg(feature = "testing")]
@@ -47,6 +48,7 @@ pub use crate::causes::Causes;
 pub use crate::client::{HttpClient, HttpError, Limits, Reach, Resolution, Resolve};
 pub use crate::health::{health_router, health_router_with};
 pub use crate::metrics::{Metrics, MetricsError};
+pub use crate::retry_after::retry_after;
 pub use crate::server::{Server, ServerError, ServerLimits, TlsFiles};
 pub use crate::signal::shutdown_signal;
 

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, Response, StatusCode, header};
+use http::{Request, Response, StatusCode};
 use stellar_agent_protocol::Timestamp;
 use stellar_agent_provider_kit::{Job, ServiceError};
-use stellar_agent_transport::{HttpClient, HttpError, Limits};
+use stellar_agent_transport::{self as transport, HttpClient, HttpError, Limits};
 
 use super::health::Health;
 
@@ -69,11 +69,8 @@ pub(super) fn is_outage(exchange: &Exchange) -> bool {
 }
 
 pub(super) fn retry_after(exchange: &Exchange) -> Duration {
-    let seconds = || {
-        let value = exchange.as_ref().ok()?.headers().get(header::RETRY_AFTER)?;
-        value.to_str().ok()?.parse().ok()
-    };
-    Duration::from_secs(seconds().unwrap_or(0))
+    let asked = exchange.as_ref().ok().and_then(|answer| transport::retry_after(answer.headers()));
+    asked.unwrap_or_default()
 }
 
 /// An error's body may hold credentials or internals, so neither buyer nor log gets it.

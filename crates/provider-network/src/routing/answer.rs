@@ -3,10 +3,11 @@
 use std::{collections::HashMap, time::Duration};
 
 use serde_json::value::RawValue;
-use stellar_agent_protocol::{Digest, Timestamp, json};
+use stellar_agent_protocol::{Digest, json};
 use stellar_agent_transport::{
     Bytes, HttpError,
-    http::{HeaderMap, Response, StatusCode, header::RETRY_AFTER},
+    http::{Response, StatusCode},
+    retry_after,
 };
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -91,7 +92,7 @@ pub(super) fn read(answer: &Response<Bytes>) -> Result<Output, Miss> {
             Ok(Output { text, sha256, status })
         }
         408 | 429 | 503 => {
-            let retry_after = retry_after(answer.headers(), Timestamp::now()).unwrap_or_default();
+            let retry_after = retry_after(answer.headers()).unwrap_or_default();
             Err(Miss::Declined { status, retry_after })
         }
         _ => Err(Miss::Failed(status)),
@@ -117,15 +118,6 @@ fn output(body: &Bytes) -> Option<(Bytes, Digest)> {
         false => format!(r#"{{"output":{text}}}"#).into(),
     };
     canonical_sha256(&text).map(|sha256| (text, sha256))
-}
-
-/// RFC 9110 allows a number of seconds or a date.
-fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
-    let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
-    value.parse().ok().map(Duration::from_secs).or_else(|| {
-        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
-        now.duration_until(date).try_into().ok()
-    })
 }
 
 #[cfg(test)]
@@ -156,18 +148,5 @@ mod tests {
         for body in ["", "OK", "{}", "[1,2,3]", r#"{"output":null}"#, r#"{"result":[1]}"#, twice] {
             assert_eq!(output_of(body), None, "{body}");
         }
-    }
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date() {
-        let now = "2027-01-02T08:00:00Z".parse().unwrap();
-        let wait = |value: &str| {
-            let headers = HeaderMap::from_iter([(RETRY_AFTER, value.parse().unwrap())]);
-            retry_after(&headers, now).map(|wait| wait.as_secs())
-        };
-        assert_eq!(wait("7"), Some(7));
-        assert_eq!(wait("Sat, 02 Jan 2027 08:00:09 GMT"), Some(9));
-        assert_eq!(wait("Sat, 02 Jan 2027 07:00:00 GMT"), None);
-        assert_eq!(wait("-1"), None);
     }
 }
