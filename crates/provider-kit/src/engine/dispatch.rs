@@ -117,7 +117,6 @@ impl Core {
             job.stage == Stage::Settling || !job.terms.repeatable || self.can_end(job)
         });
         let adoptions = orphans.into_iter().map(|job| {
-            tracing::info!(job = %job.id, "taking over an interrupted job");
             let event = Event::Adopted { attempt: job.attempt, by: self.worker };
             self.take(job, event.into())
         });
@@ -134,7 +133,11 @@ impl Core {
     /// Applies a change, and drives the job if that put it in this worker's name.
     pub(super) async fn take(self: &Arc<Self>, job: Record, change: Change) -> Result<()> {
         let driver = Driver::begin(self, job.id);
+        let is_adoption = matches!(change.event, Event::Adopted { .. });
         let taken = self.advance(&job, change, None).await?;
+        if taken.applied && is_adoption {
+            tracing::info!(job = %job.id, "taking over an interrupted job");
+        }
         if taken.applied && taken.job.worker == Some(self.worker) {
             self.resume(driver, taken.job);
         }
