@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use axum::body::Bytes;
 use clap::Args;
 use serde_json::{Value, json};
-use stellar_agent_chain::registry::{self, Mismatch, Validator};
+use stellar_agent_chain::registry::{self, AuditError, FetchError, Mismatch, Validator};
 use stellar_agent_protocol::flags::{self, trimmed};
 use stellar_agent_protocol::{Digest, Manifest, Mode, Network, json, manifest, printable};
 use stellar_agent_transport::{Causes, HttpClient};
@@ -67,8 +67,8 @@ impl Audit {
         }
         let registries = self.chain.registries(self.network).await?;
         let http = self.reach.http_with(self.dev);
-        let audit =
-            registry::audit(&registries, &http, self.request_hash, &self.validators).await?;
+        let audit = registry::audit(&registries, &http, self.request_hash, &self.validators).await;
+        let audit = audit.map_err(with_next_step)?;
         let live = match fetch(&http, &audit.receipt.manifest.url).await {
             Ok(bytes) => compare(&audit, &bytes),
             Err(error) => LiveManifest::Unreadable(Causes(&*error).to_string()),
@@ -85,6 +85,16 @@ impl Audit {
                 bail!("the receipt is genuine, but the live manifest cannot be read: {why}")
             }
         }
+    }
+}
+
+fn with_next_step(error: AuditError) -> anyhow::Error {
+    match &error {
+        AuditError::Fetch(FetchError::Http(http)) if http.is_blocked() => anyhow::Error::from(
+            error,
+        )
+        .context("the receipt is at a private address; to fetch it anyway, add --allow-private"),
+        _ => error.into(),
     }
 }
 

@@ -65,7 +65,8 @@ async fn a_receipt_is_read_back_from_the_chain_even_once_its_event_is_gone() {
     ran.prints("Level 1 of 3").prints("8004 validated").prints("still the one that was verified");
     let stranger = AccountId([7; 32]).to_string();
     audit().and(&["--validator", &stranger]).exits(1).await.complains("not among those given");
-    verifier(&["audit", &hex]).on(&world).exits(1).await.complains("not a public address");
+    let guarded = verifier(&["audit", &hex]).on(&world).exits(1).await;
+    guarded.complains("not a public address").complains("--allow-private");
 
     world.devnet.close_ledgers(HISTORY + 1);
     audit().exits(1).await.complains("@https://");
