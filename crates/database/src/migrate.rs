@@ -17,6 +17,10 @@ impl Migrations {
     pub(crate) fn apply(&self, tx: &Transaction<'_>) -> Result<(), DatabaseError> {
         let scripts = if tx.is_sqlite() { self.sqlite } else { self.postgres };
         tx.lock("schema_versions")?;
+        if !tx.is_sqlite() {
+            // Or each start would log a notice that the table exists.
+            tx.script("SET LOCAL client_min_messages = warning")?;
+        }
         tx.script(
             "CREATE TABLE IF NOT EXISTS schema_versions \
              (component TEXT PRIMARY KEY, version BIGINT NOT NULL)",
