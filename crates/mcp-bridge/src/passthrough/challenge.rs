@@ -65,7 +65,7 @@ async fn providers_challenge(link: &Link, listed: &Listed, input: Bytes) -> Resu
         return Err(Trouble::of(&response));
     }
     let asked = response.headers().get(header::PAYMENT_REQUIRED).ok_or_else(unreadable)?;
-    x402::decode_header(asked).map_err(|_| unreadable())
+    x402::decode_header(asked).map_err(Trouble::InvalidChallenge)
 }
 
 /// A challenge on the listed terms. It cannot be fenced, so a provider's `reason` is repeated only
