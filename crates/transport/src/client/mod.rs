@@ -51,7 +51,8 @@ pub struct Limits {
 /// An HTTP/1.1 client that follows no redirects and repeats no request a server may have seen.
 ///
 /// It is cheap to create, and clones share their connections. Certificates are checked against
-/// the platform's roots and `SSL_CERT_FILE`. Credentials in a URL become Basic authentication.
+/// the platform's roots, or on Linux against `SSL_CERT_FILE` and `SSL_CERT_DIR` if either is set.
+/// Credentials in a URL become Basic authentication.
 #[derive(Clone)]
 pub struct HttpClient(Arc<Inner>);
 
