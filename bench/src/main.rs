@@ -6,6 +6,7 @@ mod facilitator;
 mod features;
 mod http;
 mod load;
+mod local;
 mod machine;
 mod payer;
 mod programs;

@@ -4,12 +4,12 @@ use std::{
     fs::{self, File},
     net::SocketAddr,
     path::{Path, PathBuf},
-    process::Stdio,
+    process::{Output, Stdio},
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{Child, Command},
@@ -70,9 +70,8 @@ pub async fn target_dir() -> Result<PathBuf> {
         target_directory: PathBuf,
     }
     let mut cargo = tool(env!("CARGO"), ".");
-    let output = cargo.args(["metadata", "--no-deps", "--format-version=1"]).output().await?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Ok(serde_json::from_slice::<Metadata>(&output.stdout)?.target_directory)
+    let metadata = output(cargo.args(["metadata", "--no-deps", "--format-version=1"])).await?;
+    Ok(serde_json::from_slice::<Metadata>(&metadata)?.target_directory)
 }
 
 /// Installs the pinned npm packages, unless they are there.
@@ -106,20 +105,38 @@ pub fn isolated(program: &Path) -> Command {
     command
 }
 
-/// Starts a server whose first line is `{"listening": URL}`. Its stderr goes to `log`.
+/// What a command printed. It must succeed.
+pub async fn output(command: &mut Command) -> Result<Vec<u8>> {
+    let output = command.output().await;
+    let Output { status, stdout, stderr } = output.with_context(|| cannot_run(command))?;
+    let text = String::from_utf8_lossy;
+    ensure!(status.success(), "{:.2000} {:.2000}", text(&stderr), text(&stdout));
+    Ok(stdout)
+}
+
+/// Starts a program that stays running, and reads its first line as JSON. Its stderr goes to `log`.
+pub async fn start<T: DeserializeOwned>(command: &mut Command, log: &Path) -> Result<(Child, T)> {
+    let child = command.stderr(File::create(log)?).spawn();
+    let mut child = child.with_context(|| cannot_run(command))?;
+    let mut lines = BufReader::new(child.stdout.as_mut().context("stdout is not piped")?).lines();
+    let Ok(Ok(Some(line))) = tokio::time::timeout(START_DEADLINE, lines.next_line()).await else {
+        bail!("{}: {}", cannot_run(command), fs::read_to_string(log)?);
+    };
+    Ok((child, serde_json::from_str(&line)?))
+}
+
+/// Starts a server whose first line is `{"listening": URL}`.
 pub async fn serve(mut command: Command, log: &Path) -> Result<(Child, SocketAddr)> {
     #[derive(Deserialize)]
     struct Ready {
         listening: String,
     }
-    let program = PathBuf::from(command.as_std().get_program());
-    let child = command.stderr(File::create(log)?).spawn();
-    let mut child = child.with_context(|| format!("cannot run {}", program.display()))?;
-    let mut lines = BufReader::new(child.stdout.as_mut().context("stdout is not piped")?).lines();
-    let Ok(Ok(Some(line))) = tokio::time::timeout(START_DEADLINE, lines.next_line()).await else {
-        anyhow::bail!("{} did not start: {}", program.display(), fs::read_to_string(log)?);
-    };
-    Ok((child, address_of(&serde_json::from_str::<Ready>(&line)?.listening)?))
+    let (child, Ready { listening }) = start(&mut command, log).await?;
+    Ok((child, address_of(&listening)?))
+}
+
+fn cannot_run(command: &Command) -> String {
+    format!("cannot run {}", command.as_std().get_program().display())
 }
 
 /// The socket address of an origin such as `http://127.0.0.1:40123`.

@@ -1,3 +1,7 @@
+//! Medians and ranges.
+
+use std::fmt;
+
 use serde::Serialize;
 
 /// The median and range of some figures.
@@ -15,5 +19,13 @@ impl Spread {
         let (&lowest, &highest) = (values.first()?, values.last()?);
         let median = values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]);
         Some(Self { median, lowest, highest })
+    }
+}
+
+/// Two cells of a Markdown table. Each figure gets the precision that is asked for.
+impl fmt::Display for Spread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self { median, lowest, highest }, decimals) = (self, f.precision().unwrap_or(0));
+        write!(f, "{median:.decimals$} | {lowest:.decimals$}–{highest:.decimals$}")
     }
 }

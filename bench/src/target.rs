@@ -1,3 +1,5 @@
+//! Targets, and how a table shows them.
+
 use std::fmt;
 
 use serde::Serialize;
@@ -17,6 +19,11 @@ impl Target {
             Self::AtMost(bound) => figure <= bound,
         }
     }
+}
+
+/// The "Met" cell of a Markdown table.
+pub fn yes_or_no(met: bool) -> &'static str {
+    if met { "yes" } else { "**no**" }
 }
 
 impl fmt::Display for Target {

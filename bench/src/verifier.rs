@@ -1,6 +1,5 @@
 //! The verifier benchmark: how long a developer waits for `verifier check`.
 
-use std::net::Ipv4Addr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fmt, future::pending};
@@ -9,17 +8,16 @@ use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 use serde::Serialize;
 use serde_json::{Value, json};
-use stellar_agent_chain::Keypair;
 use stellar_agent_devnet::Devnet;
-use stellar_agent_protocol::{Address, Amount};
-use stellar_agent_provider_kit::{Listing, Provider, Service, ServiceError, Settings};
-use stellar_agent_transport::Server;
+use stellar_agent_protocol::Address;
+use stellar_agent_provider_kit::{Listing, Service, ServiceError};
 
-use crate::target::Target;
 use crate::{
-    machine,
+    local, machine,
     programs::{self, Program},
     setup::Setup,
+    spread::Spread,
+    target::{Target, yes_or_no},
 };
 
 /// The most that a manifest may list.
@@ -40,9 +38,9 @@ struct Report {
     /// Of the provider and the devnet.
     debug_build: bool,
     services: usize,
-    /// Of each run, fastest first.
     seconds: Vec<f64>,
-    median: f64,
+    #[serde(flatten)]
+    spread: Spread,
     target: Target,
     met: bool,
 }
@@ -51,8 +49,7 @@ pub async fn run(options: Options, setup: &Setup) -> Result<()> {
     let hardware = machine::hardware()?;
     let program = setup.program(Program::VERIFIER).await?;
     let devnet = Devnet::builder().start().await?;
-    let pay_to = Keypair::random().account().into();
-    devnet.fund(pay_to, Amount::ZERO).await?;
+    let pay_to = local::payee(&devnet).await?.account().into();
 
     let mut seconds = Vec::new();
     for run in 1..=options.runs {
@@ -60,17 +57,16 @@ pub async fn run(options: Options, setup: &Setup) -> Result<()> {
         eprintln!("Run {run}: {took:.0?}");
         seconds.push(took.as_secs_f64());
     }
-    seconds.sort_by(f64::total_cmp);
-    let median = f64::midpoint(seconds[(seconds.len() - 1) / 2], seconds[seconds.len() / 2]);
+    let spread = Spread::of(seconds.iter().copied()).context("nothing was timed")?;
 
     let report = Report {
         hardware,
         debug_build: cfg!(debug_assertions),
         services: SERVICES,
         seconds,
-        median,
+        spread,
         target: TARGET,
-        met: TARGET.is_met_by(median),
+        met: TARGET.is_met_by(spread.median),
     };
     setup.print(&report)
 }
@@ -78,31 +74,24 @@ pub async fn run(options: Options, setup: &Setup) -> Result<()> {
 /// One run, against a new provider, whose rate limit has not seen the runs before.
 async fn measure(program: &Path, devnet: &Devnet, pay_to: Address) -> Result<Duration> {
     let folder = tempfile::tempdir()?;
-    let server = Server::bind((Ipv4Addr::LOCALHOST, 0).into(), None).await?;
+    let server = local::server().await?;
     let listing = Listing::new("Many tools", server.url(), pay_to);
-    let settings = Settings::new(devnet.network())
-        .rpc_url(devnet.rpc_url())
-        .facilitator_url(devnet.facilitator_url())
-        .database(folder.path().join("jobs.sqlite"));
     let listing = (0..SERVICES).map(service).fold(listing, Listing::service);
-    let provider = Provider::start(settings, listing).await?;
+    let provider = local::provider(devnet, &folder.path().join("jobs.sqlite"), listing).await?;
 
     let mut command = programs::isolated(program);
     command.args(["check", provider.manifest_url(), "--dev", "--json", "--rpc", &devnet.rpc_url()]);
     let (done, stop) = tokio::sync::oneshot::channel::<()>();
     let check = async {
         let start = Instant::now();
-        let output = command.output().await;
+        let output = programs::output(&mut command).await;
         drop(done);
         (start.elapsed(), output)
     };
     let ((took, output), ()) =
         tokio::join!(check, provider.serve(server, async { _ = stop.await }));
 
-    let output = output.with_context(|| format!("cannot run {}", program.display()))?;
-    let complaint = String::from_utf8_lossy(&output.stderr).into_owned();
-    ensure_all_was_checked(&serde_json::from_slice(&output.stdout).context(complaint.clone())?)?;
-    ensure!(output.status.success(), complaint);
+    ensure_all_was_checked(&serde_json::from_slice(&output?)?)?;
     Ok(took)
 }
 
@@ -137,15 +126,10 @@ fn ensure_all_was_checked(report: &Value) -> Result<()> {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { hardware, services, seconds, median, target, .. } = self;
-        let (runs, met) = (seconds.len(), if self.met { "yes" } else { "**no**" });
-        let (fastest, slowest) = (seconds[0], seconds[runs - 1]);
+        let Self { hardware, services, seconds, spread, target, .. } = self;
+        let (runs, met) = (seconds.len(), yes_or_no(self.met));
         writeln!(f, "{hardware}. {runs} runs.\n")?;
         writeln!(f, "| Seconds | Median | Range | Target | Met |\n|---|--:|--:|--:|---|")?;
-        writeln!(
-            f,
-            "| `verifier check`, {services} services | {median:.3} | {fastest:.3}–{slowest:.3} \
-             | {target} | {met} |"
-        )
+        writeln!(f, "| `verifier check`, {services} services | {spread:.3} | {target} | {met} |")
     }
 }

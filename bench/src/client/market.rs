@@ -1,6 +1,5 @@
 //! A real provider and the devnet's RPC, behind a front that notes how long the buyer waits for them.
 
-use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,8 +17,10 @@ use serde_json::{Value, json};
 use stellar_agent_chain::Keypair;
 use stellar_agent_devnet::Devnet;
 use stellar_agent_protocol::Amount;
-use stellar_agent_provider_kit::{Listing, Provider, Service, Settings};
-use stellar_agent_transport::{HttpClient, Limits, Server};
+use stellar_agent_provider_kit::{Listing, Provider, Service};
+use stellar_agent_transport::{HttpClient, Limits};
+
+use crate::local;
 
 const LEDGER: Duration = Duration::from_millis(250);
 /// A client watches a younger chain for a moment to learn its pace, which no real network needs.
@@ -41,12 +42,11 @@ pub struct Market {
 impl Market {
     pub async fn open(folder: &Path) -> Result<Self> {
         let devnet = Devnet::builder().ledger_interval(LEDGER).channels(2).start().await?;
-        let (buyer, pay_to) = (Keypair::random(), Keypair::random().account());
+        let (buyer, pay_to) = (Keypair::random(), local::payee(&devnet).await?.account());
         devnet.fund(buyer.account(), Amount::parse_usdc("1000")?).await?;
-        devnet.fund(pay_to, Amount::ZERO).await?;
 
-        let server = Server::bind((Ipv4Addr::LOCALHOST, 0).into(), None).await?;
-        let url = server.url().to_string();
+        let server = local::server().await?;
+        let url = server.url();
         let schema = json!({
             "type": "object",
             "properties": { "text": { "type": "string", "maxLength": 5000 } },
@@ -54,12 +54,8 @@ impl Market {
         });
         let echo = Service::new("echo", "Echoes.", "0.01", async |input: Value, _job| Ok(input));
         let echo = echo.input_schema(schema.clone()).output_schema(schema);
-        let settings = Settings::new(devnet.network())
-            .rpc_url(devnet.rpc_url())
-            .facilitator_url(devnet.facilitator_url())
-            .database(folder.join("jobs.sqlite"));
         let listing = Listing::new("Echo", &url, pay_to).service(echo);
-        let provider = Provider::start(settings, listing).await?;
+        let provider = local::provider(&devnet, &folder.join("jobs.sqlite"), listing).await?;
 
         let waits = Waits::default();
         let front = Router::new()

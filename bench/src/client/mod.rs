@@ -16,11 +16,12 @@ use stellar_agent_protocol::Amount;
 use tokio::task::spawn_blocking;
 
 use self::market::Market;
-use crate::target::Target;
 use crate::{
     machine,
     programs::{self, Program},
     setup::Setup,
+    spread::Spread,
+    target::{Target, yes_or_no},
 };
 
 const MILLISECONDS: Target = Target::AtMost(20.0);
@@ -54,9 +55,9 @@ struct Report {
 
 #[derive(Serialize)]
 struct Times {
-    /// Of each run, fastest first.
     milliseconds: Vec<f64>,
-    median: f64,
+    #[serde(flatten)]
+    spread: Spread,
 }
 
 struct Buyer<'a> {
@@ -92,9 +93,9 @@ pub async fn run(options: Options, setup: &Setup) -> Result<()> {
     ensure!(transfers == 2 * options.runs as usize + 1, "the calls made {transfers} transfers");
     full.ensure_budget_counts(recent + options.runs).await?;
 
-    let (empty, full) = (Times::of(with_empty), Times::of(with_full));
-    let ratio = full.median / empty.median;
-    let met = MILLISECONDS.is_met_by(empty.median) && RATIO.is_met_by(ratio);
+    let (empty, full) = (Times::of(&with_empty)?, Times::of(&with_full)?);
+    let ratio = full.spread.median / empty.spread.median;
+    let met = MILLISECONDS.is_met_by(empty.spread.median) && RATIO.is_met_by(ratio);
     let debug_build = cfg!(debug_assertions);
     let report = Report { hardware, debug_build, entries, empty, full, ratio, met };
     setup.print(&report)
@@ -138,33 +139,23 @@ impl Buyer<'_> {
 }
 
 impl Times {
-    fn of(mut runs: Vec<Duration>) -> Self {
-        runs.sort();
-        let all: Vec<f64> = runs.iter().map(|run| run.as_secs_f64() * 1000.0).collect();
-        Self {
-            median: f64::midpoint(all[(all.len() - 1) / 2], all[all.len() / 2]),
-            milliseconds: all,
-        }
-    }
-}
-
-impl fmt::Display for Times {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { milliseconds: all, median } = self;
-        write!(f, "{median:.1} | {:.1}–{:.1}", all[0], all[all.len() - 1])
+    fn of(runs: &[Duration]) -> Result<Self> {
+        let milliseconds: Vec<_> = runs.iter().map(|run| run.as_secs_f64() * 1000.0).collect();
+        let spread = Spread::of(milliseconds.iter().copied()).context("nothing was timed")?;
+        Ok(Self { milliseconds, spread })
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { hardware, entries, empty, full, ratio, .. } = self;
-        let met = |target: Target, figure| if target.is_met_by(figure) { "yes" } else { "**no**" };
+        let met = |target: Target, figure| yes_or_no(target.is_met_by(figure));
         writeln!(f, "{hardware}. {} runs.\n", empty.milliseconds.len())?;
         writeln!(f, "| `stellar-pay pay`, its own time | Median | Range | Target | Met |")?;
         writeln!(f, "|---|--:|--:|--:|---|")?;
-        let is_quick = met(MILLISECONDS, empty.median);
-        writeln!(f, "| Empty journal, ms | {empty} | {MILLISECONDS} | {is_quick} |")?;
-        writeln!(f, "| {entries} entries, ms | {full} | | |")?;
+        let is_quick = met(MILLISECONDS, empty.spread.median);
+        writeln!(f, "| Empty journal, ms | {:.1} | {MILLISECONDS} | {is_quick} |", empty.spread)?;
+        writeln!(f, "| {entries} entries, ms | {:.1} | | |", full.spread)?;
         writeln!(f, "| Full ÷ empty | {ratio:.2} | | {RATIO} | {} |", met(RATIO, *ratio))
     }
 }

@@ -5,7 +5,10 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{LEDGER, Options, figures::Figures, load::Load};
-use crate::target::Target::{self, AtLeast, AtMost};
+use crate::target::{
+    Target::{self, AtLeast, AtMost},
+    yes_or_no,
+};
 
 #[derive(Serialize)]
 pub struct Comparison {
@@ -106,7 +109,7 @@ impl fmt::Display for Report<'_> {
         writeln!(f, "\n| Load | Our figure | Value | Target | Met |\n|---|---|--:|--:|---|")?;
         for Verdict { load, figure, value, target, met } in &self.verdicts {
             let (load, value) = (load.label(options), cell(*value, 2));
-            let met = if *met { "yes" } else { "**no**" };
+            let met = yes_or_no(*met);
             writeln!(f, "| {load} | {figure} | {value} | {target} | {met} |")?;
         }
         Ok(())

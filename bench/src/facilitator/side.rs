@@ -17,7 +17,7 @@ use stellar_agent_protocol::{
 use stellar_agent_transport::{Bytes, HttpClient, Limits, http::Request};
 
 use super::{LEDGER, NETWORK};
-use crate::programs;
+use crate::{local, programs};
 
 const PRICE: Amount = Amount::from_units(100_000);
 /// Long enough for a payment that is signed before a load to outlast it.
@@ -75,8 +75,7 @@ impl Side {
     /// Funds `count` new payers, and has each sign a payment to one new payee.
     pub async fn sign(&self, count: u32) -> Result<Vec<Payment>> {
         let rpc = Rpc::new(self.devnet.rpc_url(), NETWORK)?;
-        let (asset, pay_to) = (NETWORK.usdc(), Keypair::random().account().into());
-        self.devnet.fund(pay_to, Amount::ZERO).await?;
+        let (asset, pay_to) = (NETWORK.usdc(), local::payee(&self.devnet).await?.account().into());
         let requirements = PaymentRequirements::from(ExactTerms {
             network: NETWORK,
             asset,
@@ -97,7 +96,7 @@ impl Side {
             let transfer = Transfer { asset, from: payer, to: pay_to, amount: PRICE };
             let authorization = Authorization::new(transfer, &now, MAX_TIMEOUT_SECONDS);
             let signed = make_payment(&rpc, &key, &authorization).await?;
-            let payload = PaymentPayload::new(requirements.clone(), signed.to_base64());
+            let payload = PaymentPayload::new(requirements.clone(), signed.as_base64());
             let request = FacilitatorRequest::new(payload, requirements.clone());
             payments.push(Payment { payer, body: serde_json::to_vec(&request)?.into() });
         }

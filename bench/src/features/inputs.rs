@@ -27,8 +27,12 @@ pub const SALES: Size = Size { usual: 30, unit: "sales" };
 pub const JOBS: Size = Size { usual: 10_000, unit: "jobs" };
 pub const PROVIDERS: Size = Size { usual: 100, unit: "providers" };
 pub const CALLS: Size = Size { usual: 1000, unit: "calls" };
+/// A network's providers that are due a payout.
+pub const PAYEES: Size = Size { usual: 10, unit: "payees" };
+pub const REFUNDS: Size = Size { usual: 1, unit: "refund" };
+pub const CHANNELS: Size = Size { usual: 20, unit: "channels" };
 /// These take long to fill.
-pub const STORES: [Size; 4] = [SALES, JOBS, PROVIDERS, CALLS];
+pub const STORES: [Size; 5] = [SALES, JOBS, PROVIDERS, CALLS, PAYEES];
 
 const COLOURS: [&str; 4] = ["red", "green", "blue", "grey"];
 

@@ -1,26 +1,30 @@
 //! The features benchmark: each feature through each interface, at a usual size and ten times that.
 
+mod candidate;
 mod inputs;
 mod mcp;
 mod probe;
+mod report;
 mod rows;
+mod stall;
 mod world;
 
-use std::{
-    fmt,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
-use serde::Serialize;
 use stellar_agent_devnet::Devnet;
 
-use self::{inputs::Size, probe::Checked, world::World};
+use self::{
+    inputs::Size,
+    probe::Checked,
+    report::{Growth, Report, Row},
+    world::World,
+};
 use crate::{machine, setup::Setup, spread::Spread};
 
 const LEDGER: Duration = Duration::from_millis(100);
-const CHANNELS: usize = 50;
+const DEVNET_CHANNELS: usize = 50;
 /// Without `--only`, a row that has taken this long stops early, though not before `FEWEST_RUNS`.
 const ROW_TIME: Duration = Duration::from_secs(4);
 const FEWEST_RUNS: u32 = 3;
@@ -39,32 +43,11 @@ pub struct Options {
     seed: Option<u32>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Report {
-    hardware: String,
-    /// Of the library, the provider, the facilitator and the devnet.
-    debug_build: bool,
-    seed: u32,
-    rows: Vec<Row>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Row {
-    interface: &'static str,
-    feature: &'static str,
-    size: Size,
-    usual_ms: Spread,
-    tenfold_ms: Spread,
-    ratio: f64,
-}
-
 struct Table<'a> {
     options: &'a Options,
     /// With none, the table only notes the sizes of its rows.
     worlds: &'a [World<'a>],
-    sizes: Vec<Size>,
+    sizes: Vec<Option<Size>>,
     interface: &'static str,
     rows: Vec<Row>,
     failed: Vec<&'static str>,
@@ -76,7 +59,8 @@ pub async fn run(options: Options, setup: &Setup) -> Result<()> {
     let (hardware, folder) = (machine::hardware()?, setup.scratch().await?);
     let seed = options.seed.unwrap_or_else(|| fastrand::u32(..));
     let programs = world::programs(setup).await?;
-    let devnet = Devnet::builder().ledger_interval(LEDGER).channels(CHANNELS).start().await?;
+    let devnet =
+        Devnet::builder().ledger_interval(LEDGER).channels(DEVNET_CHANNELS).start().await?;
     eprintln!("Seed {seed}. Filling the stores");
     let open = |scale| World::open(scale, &sizes, seed, &devnet, &programs, folder.path());
     let worlds = [open(1).await?, open(10).await?];
@@ -94,10 +78,11 @@ impl<'a> Table<'a> {
         table
     }
 
+    /// A feature with no size is timed only among the usual sizes.
     async fn row(
         &mut self,
         feature: &'static str,
-        size: Size,
+        size: impl Into<Option<Size>>,
         run: impl AsyncFn(&World) -> Result<Checked>,
     ) {
         let (interface, only) = (self.interface, &self.options.only);
@@ -105,15 +90,15 @@ impl<'a> Table<'a> {
         if !only.is_empty() && !only.iter().any(|text| name.contains(text)) {
             return;
         }
+        let size = size.into();
         self.sizes.push(size);
         if self.worlds.is_empty() {
             return;
         }
-        match self.measure(run).await {
-            Ok([usual_ms, tenfold_ms]) => {
-                eprintln!("{name}: {:.2} and {:.2} ms", usual_ms.median, tenfold_ms.median);
-                let ratio = tenfold_ms.median / usual_ms.median;
-                self.rows.push(Row { interface, feature, size, usual_ms, tenfold_ms, ratio });
+        match self.measure(feature, size, run).await {
+            Ok(row) => {
+                eprintln!("| {interface} {row}");
+                self.rows.push(row);
             }
             Err(error) => {
                 eprintln!("error: {name}: {error:#}");
@@ -123,11 +108,17 @@ impl<'a> Table<'a> {
     }
 
     /// The sizes take turns, because a machine's pace drifts. Their first turn is not counted.
-    async fn measure(&self, run: impl AsyncFn(&World) -> Result<Checked>) -> Result<[Spread; 2]> {
+    async fn measure(
+        &self,
+        feature: &'static str,
+        size: Option<Size>,
+        run: impl AsyncFn(&World) -> Result<Checked>,
+    ) -> Result<Row> {
+        let worlds = if size.is_some() { self.worlds } else { &self.worlds[..1] };
         let (started, mut times) = (Instant::now(), [Vec::new(), Vec::new()]);
         for turn in 0..=self.options.runs {
-            for (world, times) in self.worlds.iter().zip(&mut times) {
-                let checked = tokio::time::timeout(RUN_DEADLINE, run(world)).await??;
+            for (world, times) in worlds.iter().zip(&mut times) {
+                let checked = tokio::time::timeout(RUN_DEADLINE, Box::pin(run(world))).await??;
                 times.push(checked.took().as_secs_f64() * 1000.0);
             }
             if turn >= FEWEST_RUNS && self.options.only.is_empty() && started.elapsed() > ROW_TIME {
@@ -135,30 +126,12 @@ impl<'a> Table<'a> {
             }
         }
         let [usual, tenfold] = times.map(|times| Spread::of(times.into_iter().skip(1)));
-        usual.zip(tenfold).map(Into::into).context("nothing was timed")
+        let usual_ms = usual.context("nothing was timed")?;
+        let growth = size.zip(tenfold).map(|(size, tenfold_ms)| Growth {
+            size,
+            tenfold_ms,
+            ratio: tenfold_ms.median / usual_ms.median,
+        });
+        Ok(Row { interface: self.interface, feature, usual_ms, growth })
     }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { hardware, seed, .. } = self;
-        let build = if self.debug_build { " Debug build." } else { "" };
-        writeln!(f, "{hardware}.{build} Seed {seed}. † waits for ledgers of {LEDGER:?}.")?;
-        for rows in self.rows.chunk_by(|a, b| a.interface == b.interface) {
-            let interface = rows[0].interface;
-            writeln!(f, "\n| {interface} | Usual size | Median, ms | At ten times | Ratio |")?;
-            writeln!(f, "|---|---|--:|--:|--:|")?;
-            for Row { feature, size: Size { usual, unit }, usual_ms, tenfold_ms, ratio, .. } in rows
-            {
-                let [small, large] = [usual_ms, tenfold_ms].map(|it| three_digits(it.median));
-                writeln!(f, "| {feature} | {usual} {unit} | {small} | {large} | {ratio:.1} |")?;
-            }
-        }
-        Ok(())
-    }
-}
-
-fn three_digits(figure: f64) -> String {
-    let decimals = [100.0, 10.0, 1.0].iter().filter(|&&bound| figure < bound).count();
-    format!("{figure:.decimals$}")
 }

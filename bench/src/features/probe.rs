@@ -2,18 +2,20 @@
 
 use std::{
     fmt::Debug,
-    process::Stdio,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use memchr::memmem;
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 use stellar_agent_transport::{
     Bytes, HttpClient, Limits,
     http::{Response, request::Builder},
 };
 use tokio::process::Command;
+
+use crate::programs;
 
 const LIMITS: Limits = Limits { deadline: Duration::from_secs(60), max_body: 128 << 20 };
 
@@ -55,10 +57,7 @@ pub async fn send(
 
 /// From starting the process to its exit. The result is what it printed.
 pub async fn run(command: &mut Command) -> Result<Timed> {
-    let timed = time(async || command.stderr(Stdio::piped()).output().await).await?;
-    let output = &timed.result;
-    ensure!(output.status.success(), "{} {}", excerpt(&output.stderr), excerpt(&output.stdout));
-    Ok(timed.map(|output| output.stdout.into()))
+    Ok(time(async || programs::output(command).await).await?.map(Bytes::from))
 }
 
 impl<T> Timed<T> {
@@ -80,9 +79,15 @@ impl Timed {
         Ok(serde_json::from_slice(&self.result)?)
     }
 
+    /// The string at `pointer` in its JSON.
+    pub fn text(&self, pointer: &str) -> Result<String> {
+        let text = self.json()?.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+        text.with_context(|| format!("no {pointer} in {}", excerpt(&self.result)))
+    }
+
     /// It is JSON, with `expected` at `pointer`.
-    pub fn has(self, pointer: &str, expected: &Value) -> Result<Checked> {
-        let is_there = self.json()?.pointer(pointer) == Some(expected);
+    pub fn has(self, pointer: &str, expected: impl Serialize) -> Result<Checked> {
+        let is_there = self.json()?.pointer(pointer) == Some(&json!(expected));
         self.check(|_| is_there)
     }
 
@@ -103,15 +108,13 @@ fn excerpt(bytes: &[u8]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
     fn a_wrong_result_has_no_time() {
         let answer = || Timed { result: Bytes::from(r#"{"a":"bb"}"#), took: Duration::ZERO };
-        assert!(answer().has("/a", &json!("bb")).is_ok());
-        assert!(answer().has("/a", &json!("b")).is_err());
+        assert!(answer().has("/a", "bb").is_ok());
+        assert!(answer().has("/a", "b").is_err());
         assert!(answer().mentions("b", 2).is_ok());
         assert!(answer().mentions("b", 3).is_err());
         assert!(answer().names(&["a".into(), "c".into()]).is_err());

@@ -17,7 +17,7 @@ use super::{
     stencil::Identity,
     stub::Stub,
 };
-use crate::{http::Connection, load::Requests, payer::Payer};
+use crate::{http::Connection, load::Requests, local, payer::Payer};
 
 /// The terms of `paid-service`'s text-stats, which the peers are given too.
 const PRICE: &str = "0.01";
@@ -48,11 +48,10 @@ impl Market {
         let terms = ExactTerms {
             network: NETWORK,
             asset: NETWORK.usdc(),
-            pay_to: Keypair::random().account().into(),
+            pay_to: local::payee(&devnet).await?.account().into(),
             amount: Amount::parse_usdc(PRICE)?,
             max_timeout_seconds: PAYMENT_LIFE_SECONDS,
         };
-        devnet.fund(terms.pay_to, Amount::ZERO).await?;
         let stub =
             Arc::new(Stub::new(&devnet, terms.into(), original(&signer, terms).await?).await?);
         let stub_url = stub.clone().serve()?;

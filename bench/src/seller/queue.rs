@@ -1,13 +1,14 @@
 //! `paid-service`'s listing with one more service, whose jobs never end and so pile up.
 
-use std::{future::pending, net::Ipv4Addr, time::Duration};
+use std::{future::pending, time::Duration};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 use stellar_agent_provider_kit::{Address, Capacity, Provider, Service, ServiceError, Settings};
-use stellar_agent_transport::{Server, cli, shutdown_signal};
+use stellar_agent_transport::{cli, shutdown_signal};
 
 use super::NETWORK;
+use crate::local;
 
 pub const BLOCKED_PATH: &str = "/services/blocked/jobs";
 /// Jobs that take a slot before any is queued.
@@ -37,7 +38,7 @@ pub async fn serve(Options { pay_to, rpc_url, facilitator_url }: Options) -> Res
         .hold(Duration::ZERO)
         .capacity(Capacity { concurrency: RUNNING, max_queued: u32::MAX, max_queue_wait: HOUR });
 
-    let server = Server::bind((Ipv4Addr::LOCALHOST, 0).into(), None).await?;
+    let server = local::server().await?;
     let listing = paid_service::listing(&server.url(), pay_to, Duration::from_secs(10));
     let settings = Settings::from_env(NETWORK)?.rpc_url(rpc_url).facilitator_url(facilitator_url);
     let provider = Provider::start(settings, listing.service(blocked)).await?;

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, fmt};
 use serde::Serialize;
 
 use super::{CONNECTIONS, Options, Turns, round::Sample, sellers::Seller};
-use crate::{spread::Spread, target::Target};
+use crate::{
+    spread::Spread,
+    target::{Target, yes_or_no},
+};
 
 /// Each seller's samples, in the order of the rounds.
 pub type Samples = BTreeMap<Seller, Vec<Sample>>;
@@ -159,7 +162,7 @@ impl fmt::Display for Report<'_> {
                 Figure::PeakMemoryMib => "Peak memory",
             };
             let target = ratio.target.map_or(String::new(), |target| target.to_string());
-            let met = ratio.met.map_or("", |met| if met { "yes" } else { "**no**" });
+            let met = ratio.met.map_or("", yes_or_no);
             let (of, to) = (ratio.of.label(options), ratio.to.label(options));
             let Spread { median, lowest, highest } = ratio.spread;
             let range = format!("{lowest:.2}–{highest:.2}");

@@ -211,8 +211,8 @@ impl State {
 
     /// `None` unless `request` asks for a transaction that was settled here.
     fn look_up(&mut self, request: &[u8], out: &mut Vec<u8>) -> Option<()> {
-        let (text, mut hash) = (string_after(request, br#""hash":""#)?, Digest([0; 32]));
-        hex::decode_to_slice(text, &mut hash.0).ok()?;
+        let text = string_after(request, br#""hash":""#)?;
+        let hash: Digest = str::from_utf8(text).ok()?.parse().ok()?;
         let identity = *self.settled.get(&hash)?;
         self.lookup[self.hash_at..][..text.len()].copy_from_slice(text);
         for (place, field) in &mut self.fields {

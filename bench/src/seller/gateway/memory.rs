@@ -1,24 +1,23 @@
 //! The memory that a gateway takes to pass the largest input on.
 
-use std::{fmt, future::pending, net::Ipv4Addr, path::Path};
+use std::{fmt, future::pending, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use axum::{Json, Router, body::Bytes, extract::DefaultBodyLimit, routing::post};
 use serde::Serialize;
 use serde_json::json;
 use stellar_agent_protocol::Charge;
-use stellar_agent_transport::Server;
 
 use crate::{
     http::Connection,
     load::Requests,
-    machine,
+    local, machine,
     seller::{
         market::Market,
         requests::{CHALLENGE, Calls, RESULT},
         sellers::Running,
     },
-    target::Target,
+    target::{Target, yes_or_no},
 };
 
 const INPUT_MIB: usize = 10;
@@ -69,7 +68,7 @@ impl Shape {
 }
 
 pub async fn measure(program: &Path, market: &Market, folder: &Path) -> Result<Report> {
-    let server = Server::bind((Ipv4Addr::LOCALHOST, 0).into(), None).await?;
+    let server = local::server().await?;
     let upstream = server.url();
     let count = async |body: Bytes| Json(json!({ "received": body.len() }));
     let api = Router::new().route("/", post(count)).layer(DefaultBodyLimit::max(INPUT_BYTES));
@@ -145,7 +144,7 @@ impl fmt::Display for Report {
                 Shape::Fractions => "Fractions",
                 Shape::Keys => "Many keys",
             };
-            let met = if *met { "yes" } else { "**no**" };
+            let met = yes_or_no(*met);
             writeln!(f, "| {shape} | {charge} | {extra_mib:.0} | {ratio:.1} | {target} | {met} |")?;
         }
         Ok(())

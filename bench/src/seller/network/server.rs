@@ -1,6 +1,6 @@
 //! A `provider-network` process, used as its operator, providers and buyers use it.
 
-use std::{fs, path::Path, process::Stdio, sync::LazyLock, time::Duration};
+use std::{fs, path::Path, sync::LazyLock, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
@@ -98,8 +98,7 @@ impl Server {
             command
                 .args(["receipt", "verify", "job.json", "--keys", "keys.json"])
                 .args(["--input", "input.json"]);
-            let output = command.current_dir(scratch).stderr(Stdio::piped()).output().await?;
-            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            programs::output(command.current_dir(scratch)).await?;
         }
         Ok(())
     }
