@@ -7,13 +7,17 @@
 /// use stellar_agent_protocol::printable;
 ///
 /// assert_eq!(printable("café \u{1b}[2J\n\u{202e}"), r"café \u{1b}[2J\n\u{202e}");
+/// assert_eq!(printable("\u{1f} \"'\\~\u{7f}"), r#"\u{1f} "'\~\u{7f}"#);
 /// ```
 pub fn printable(text: &str) -> String {
-    let escaped = |c: char| match c {
-        '"' | '\'' | '\\' => c.to_string(),
-        _ => c.escape_debug().to_string(),
-    };
-    text.chars().map(escaped).collect()
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            ' '..='~' => shown.push(c),
+            _ => shown.extend(c.escape_debug()),
+        }
+    }
+    shown
 }
 
 /// A stranger's text, marked as text wherever a spreadsheet could start a formula. In much of
