@@ -22,7 +22,7 @@ pub fn canonical(value: &Value) -> Result<Vec<u8>, JsonError> {
 /// The SHA-256 of the [`canonical`] bytes: how a manifest or a receipt is named. Pass the document
 /// as it was read, since unknown fields count.
 pub fn canonical_hash(value: &Value) -> Result<Digest, JsonError> {
-    canonical(value).map(Digest::of)
+    Document::of(value).canonical_hash()
 }
 
 /// What a job id is tied to (§5.3): the SHA-256 of the canonical `{"input": …, "service": …}`.
@@ -35,6 +35,13 @@ pub fn binding_hash(service: &str, input: &Value) -> Result<Digest, JsonError> {
 }
 
 impl Document {
+    /// The [`canonical_hash`] of this document.
+    pub fn canonical_hash(&self) -> Result<Digest, JsonError> {
+        let mut writer = Writer { out: Sha256::new(), distinct_numbers_only: false };
+        writer.value(self.root(), 0)?;
+        Ok(Digest(writer.out.finalize().into()))
+    }
+
     /// The [`binding_hash`] of this input.
     pub fn binding_hash(&self, service: &str) -> Result<Digest, JsonError> {
         let mut writer = Writer { out: Sha256::new(), distinct_numbers_only: true };

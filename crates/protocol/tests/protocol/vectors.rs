@@ -69,6 +69,8 @@ pub fn run_canonical_json(vectors: &Value) {
         let value = json::parse(text(&case["json"]).as_bytes()).expect("I-JSON");
         assert_eq!(canonical(&value), case["canonical"]);
         assert_eq!(json::canonical_hash(&value).expect("shallow").to_string(), case["sha256"]);
+        let document = json::Document::parse(text(&case["json"]).as_bytes()).expect("I-JSON");
+        assert_eq!(document.canonical_hash().expect("shallow").to_string(), case["sha256"]);
     }
     for case in list(&vectors["numbers"]) {
         assert_eq!(canonical(&json!(double(case))), case["canonical"]);

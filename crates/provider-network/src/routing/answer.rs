@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use serde_json::value::RawValue;
-use stellar_agent_protocol::{Digest, json};
+use stellar_agent_protocol::{Digest, json::Document};
 use stellar_agent_transport::{
     Bytes, HttpError,
     http::{Response, StatusCode},
@@ -100,7 +100,7 @@ pub(super) fn read(answer: &Response<Bytes>) -> Result<Output, Miss> {
 }
 
 pub(super) fn canonical_sha256(text: &[u8]) -> Option<Digest> {
-    json::canonical_hash(&json::parse(text).ok()?).ok()
+    Document::parse(text).ok()?.canonical_hash().ok()
 }
 
 fn output(body: &Bytes) -> Option<(Bytes, Digest)> {
