@@ -30,7 +30,7 @@ pub async fn stdio(t: &mut Table<'_>) {
     }).await;
     t.row("`call_service` †", RECORDS, async |w| {
         let mut call = json!({ "manifest_url": w.provider.manifest_url(), "service": "echo" });
-        // The bridge pays only a price that it has shown.
+        // An agent first asks for the price and the schema.
         w.tool("call_service", &call).await?;
         call["input"] = w.input.clone();
         w.tool("call_service", &call).await?.mentions("colour", w.count(RECORDS))
