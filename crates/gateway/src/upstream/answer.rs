@@ -4,7 +4,7 @@ use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 use http::{Response, header};
 use serde_json::{Value, json};
-use stellar_agent_protocol::json::{self, Document};
+use stellar_agent_protocol::json::Document;
 use stellar_agent_provider_kit::{Job, ServiceError};
 
 use super::{redact::redact, secrets::Secrets};
@@ -48,7 +48,7 @@ enum Content {
     /// A JSON object that needs no change.
     Output(Bytes),
     /// Any JSON, with its text.
-    Json(Value, Bytes),
+    Json(Document, Bytes),
     Text(String),
     File,
 }
@@ -72,7 +72,7 @@ impl Reader {
         let content_type = header(header::CONTENT_TYPE).filter(|text| text.contains('/'));
         match self.classify(content_type, answer.body())? {
             Content::Output(output) => Ok(output),
-            Content::Json(value, text) => self.output_of(&value, text),
+            Content::Json(document, text) => self.output_of(&document, text),
             Content::Text(text) => {
                 let redacted = self.secrets.redacted(&text, None).inspect(|_| warn_of_echo());
                 Ok(as_result(redacted.unwrap_or(text).into()))
@@ -84,18 +84,20 @@ impl Reader {
     }
 
     pub fn output_of_json(&self, text: Bytes) -> Result<Bytes, ServiceError> {
-        self.output_of(&json::parse(&text)?, text)
+        self.output_of(&Document::parse(&text)?, text)
     }
 
-    /// The output is made from `text`, since writing `value` anew would round long numbers.
-    fn output_of(&self, value: &Value, mut text: Bytes) -> Result<Bytes, ServiceError> {
+    /// The output is made from `text`, since writing `document` anew would round long numbers.
+    fn output_of(&self, document: &Document, mut text: Bytes) -> Result<Bytes, ServiceError> {
         if let Some(redacted) = redact(&text, &self.secrets)? {
             warn_of_echo();
             Document::parse(&redacted)
                 .map_err(|_| "without their credentials, two members have the same name")?;
             text = redacted.into();
         }
-        if !value.is_object() || (self.wrapper == Some(RESULT) && value.get(RESULT).is_none()) {
+        if !document.root().is_object()
+            || (self.wrapper == Some(RESULT) && !has_member(document, RESULT))
+        {
             text = [b"{\"", RESULT.as_bytes(), b"\":", &text, b"}"].concat().into();
         }
         Ok(text)
@@ -113,18 +115,21 @@ impl Reader {
         if is_json && is_braced && self.wrapper.is_none() && !self.secrets.may_be_in_json(body) {
             return Ok(Content::Output(body.slice_ref(unmarked)));
         }
-        let parsed = (is_json || is_braced || essence.is_none()).then(|| json::parse(body).ok());
+        let parsed = (is_json || is_braced || essence.is_none()).then(|| Document::parse(body));
         // Many servers label a JSON object as text or HTML.
-        let is_output = |value: &Value| self.wrapper.is_none_or(|key| value.get(key).is_some());
-        Ok(match parsed.flatten() {
-            Some(value) if is_output(&value) => Content::Json(value, body.slice_ref(unmarked)),
+        let is_output = |it: &Document| self.wrapper.is_none_or(|key| has_member(it, key));
+        Ok(match parsed {
+            Some(Ok(document)) if is_output(&document) => {
+                Content::Json(document, body.slice_ref(unmarked))
+            }
             _ if self.expects_file() => Content::File,
             _ if body.is_empty() && self.wrapper.is_none() => Content::Output("{}".into()),
             _ if is_text => Content::Text(text(content_type.unwrap_or_default(), body)),
-            Some(value) => Content::Json(value, body.slice_ref(unmarked)),
-            None if body.is_empty() => Content::Output(as_result(Value::Null)),
-            None if is_json => return Err("the upstream's answer is not valid JSON".into()),
-            None => Content::File,
+            Some(Ok(document)) => Content::Json(document, body.slice_ref(unmarked)),
+            _ if body.is_empty() => Content::Output(as_result(Value::Null)),
+            // The parser's error is left out, since it may quote a credential.
+            _ if is_json => return Err("the upstream's answer is not valid JSON".into()),
+            _ => Content::File,
         })
     }
 
@@ -141,6 +146,10 @@ impl Reader {
         let file = json!({ "url": url, "contentType": content_type, "bytes": body.len() });
         Ok(json!({ FILE: file }).to_string().into())
     }
+}
+
+fn has_member(document: &Document, name: &str) -> bool {
+    document.root().members().any(|(member, _)| member == name)
 }
 
 fn as_result(value: Value) -> Bytes {
