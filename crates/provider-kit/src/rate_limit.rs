@@ -87,5 +87,8 @@ impl Limiter {
 /// Some proxies add the caller's port, which is new with each connection.
 fn address_in(name: &[u8]) -> Option<IpAddr> {
     let name = str::from_utf8(name).ok()?;
-    name.parse().or_else(|_| name.parse().map(|socket: SocketAddr| socket.ip())).ok()
+    name.trim_matches(['[', ']'])
+        .parse()
+        .or_else(|_| name.parse().map(|socket: SocketAddr| socket.ip()))
+        .ok()
 }

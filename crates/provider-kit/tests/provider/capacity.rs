@@ -197,7 +197,8 @@ async fn an_eager_caller_gets_429_and_cannot_forge_its_way_past() {
     ask("192.0.2.9, 2001:db8::3").await.assert_problem(429, "rate_limited");
     assert_eq!(ask("192.0.2.9").await.status, 402);
     assert_eq!(ask("192.0.2.9:50001").await.status, 402);
-    for same_caller in ["192.0.2.9:50002", "[2001:db8::4]:50003", "é, 192.0.2.9"] {
+    for same_caller in ["192.0.2.9:50002", "[2001:db8::4]:50003", "[2001:db8::5]", "é, 192.0.2.9"]
+    {
         ask(same_caller).await.assert_problem(429, "rate_limited");
     }
 
