@@ -2,6 +2,7 @@
 
 use axum::http::StatusCode;
 use serde_json::json;
+use stellar_agent_devnet::Devnet;
 use stellar_agent_protocol::Digest;
 use stellar_agent_provider_kit::{PaymentState, Service, database::params};
 
@@ -92,6 +93,22 @@ async fn a_seller_may_take_the_facilitators_word() {
     world.facilitator.settles(Settle::false_success(&"ab".repeat(32)));
     Call::new().paid(&seller, &world.payment().await).await.assert_job("succeeded", true);
     assert_eq!(world.times_paid(), 0);
+}
+
+#[tokio::test]
+async fn an_unanswered_settlement_is_decided_with_no_ledger_after_its_own() {
+    for service in both_charges() {
+        let world = World::on(Devnet::builder().manual_ledgers()).await;
+        let (seller, call) = (world.sell(service).await, Call::new());
+        world.facilitator.settles(Settle::LandsAndHangs);
+        let payment = world.payment().await;
+        let held = tokio::spawn(call.paid(&seller, &payment));
+        world.devnet.wait_for_pending(1).await;
+        let landed_in = world.devnet.close_ledger();
+
+        held.await.unwrap().assert_job("succeeded", true);
+        assert_eq!((world.devnet.latest_ledger(), world.times_paid()), (landed_in, 1));
+    }
 }
 
 #[tokio::test]
