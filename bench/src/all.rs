@@ -11,9 +11,9 @@ use crate::{
 
 /// Each heading of the page, and the command behind its tables.
 const PAGE: &[(&str, &str)] = &[
-    ("Selling", "seller --rounds 5 --seconds 2 --warm-up 1"),
-    ("Gateway", "gateway --rounds 5 --seconds 2 --warm-up 1"),
-    ("Provider network", "network --rounds 3 --seconds 2 --warm-up 1"),
+    ("Selling", "seller"),
+    ("Gateway", "gateway"),
+    ("Provider network", "network"),
     ("Settling", "facilitator"),
     ("Buying", "client"),
     ("Searching", "search --runs 5"),
