@@ -21,6 +21,7 @@ use hyper::body::Body;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use rustls::crypto::aws_lc_rs::default_provider;
 use tokio::sync::OnceCell;
 
 pub use self::error::HttpError;
@@ -171,6 +172,9 @@ impl fmt::Debug for HttpClient {
 }
 
 fn tls_client(settings: Settings) -> Result<reqwest::Client, BoxError> {
+    // A process's first random bytes cost AWS-LC 25 ms of gathering entropy. This way that passes
+    // while the roots are read and the connection opens, and not in the handshake.
+    tokio::task::spawn_blocking(|| default_provider().secure_random.fill(&mut [0]));
     let Settings { guard, trusted, mut extra_roots } = settings;
     // The verifiers of macOS and Windows do not read this variable themselves.
     if let Some(path) = std::env::var_os("SSL_CERT_FILE") {
