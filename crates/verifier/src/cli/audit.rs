@@ -89,13 +89,11 @@ impl Audit {
 }
 
 fn with_next_step(error: AuditError) -> anyhow::Error {
-    match &error {
-        AuditError::Fetch(FetchError::Http(http)) if http.is_blocked() => anyhow::Error::from(
-            error,
-        )
-        .context("the receipt is at a private address; to fetch it anyway, add --allow-private"),
-        _ => error.into(),
+    if matches!(&error, AuditError::Fetch(FetchError::Http(why)) if why.is_blocked()) {
+        let next = "the receipt is at a private address; to fetch it anyway, add --allow-private";
+        return anyhow::Error::from(error).context(next);
     }
+    error.into()
 }
 
 async fn fetch(http: &HttpClient, url: &str) -> Result<Bytes> {
